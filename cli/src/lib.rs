@@ -1,0 +1,62 @@
+//! The `cuda-shim` command. Each subcommand is one module with an `Args` and a `run`.
+
+pub mod install;
+pub mod patch;
+pub mod text;
+
+use std::io;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+
+/// The missing loader for NVIDIA's CUDA driver.
+#[derive(Debug, Parser)]
+#[command(
+    name = "cuda-shim",
+    version,
+    after_help = "Exit status: 0 fine, 1 a finding, 2 bad usage or input."
+)]
+pub struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Debug, Subcommand)]
+enum Command {
+    Patch(patch::Args),
+}
+
+impl Cli {
+    pub fn run(self) -> Result<Outcome> {
+        match self.command {
+            Command::Patch(args) => patch::run(args),
+        }
+    }
+}
+
+/// How a command that could do its job ended. An `Err` in its place is bad usage or input.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    Fine,
+    /// No usable driver, will not run, would change.
+    Finding,
+}
+
+/// Reports an error, if there is one, and gives the process's exit status.
+pub fn exit_code(result: Result<Outcome>) -> ExitCode {
+    match result {
+        Ok(Outcome::Fine) => ExitCode::SUCCESS,
+        Ok(Outcome::Finding) => ExitCode::from(1),
+        // The reader has gone, as after `| head`. A shell reports death by SIGPIPE this way.
+        Err(error) if is_broken_pipe(&error) => ExitCode::from(141),
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::from(2)
+        }
+    }
+}
+
+fn is_broken_pipe(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<io::Error>().is_some_and(|e| e.kind() == io::ErrorKind::BrokenPipe)
+}

@@ -1,0 +1,1 @@
+//! Reads and edits the dynamic section of ELF files.

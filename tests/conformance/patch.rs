@@ -1,0 +1,1 @@
+//! `cuda-shim patch` on real libraries and wheels.

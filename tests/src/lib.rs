@@ -1,0 +1,1 @@
+//! The simulated driver, and the harness that runs C clients against it.
