@@ -1,7 +1,14 @@
 //! The `cuda-shim` command. Each subcommand is one module with an `Args` and a `run`.
 
+pub mod check;
+pub mod diff;
+pub mod doctor;
+pub mod gencode;
+pub mod header;
 pub mod install;
 pub mod patch;
+pub mod run;
+pub mod symbol;
 pub mod text;
 
 use std::io;
@@ -24,13 +31,27 @@ pub struct Cli {
 
 #[derive(Debug, Subcommand)]
 enum Command {
+    Doctor(doctor::Args),
+    Check(check::Args),
+    Run(run::Args),
     Patch(patch::Args),
+    Symbol(symbol::Args),
+    Diff(diff::Args),
+    Header(header::Args),
+    Gencode(gencode::Args),
 }
 
 impl Cli {
     pub fn run(self) -> Result<Outcome> {
         match self.command {
+            Command::Doctor(args) => doctor::run(args),
+            Command::Check(args) => check::run(args),
+            Command::Run(args) => run::run(args),
             Command::Patch(args) => patch::run(args),
+            Command::Symbol(args) => symbol::run(args),
+            Command::Diff(args) => diff::run(args),
+            Command::Header(args) => header::run(args),
+            Command::Gencode(args) => gencode::run(args),
         }
     }
 }

@@ -1,3 +1,12 @@
 //! The second ring: NVIDIA's real files, other architectures, Nix and packages.
 
+mod aarch64;
+mod check;
+mod discovery;
+mod gencode;
+mod header;
+mod install;
+mod nix;
+mod packages;
 mod patch;
+mod tables;

@@ -2,6 +2,7 @@
 
 pub mod build;
 pub mod download;
+pub mod nvidia;
 
 use std::env;
 use std::path::{Path, PathBuf};

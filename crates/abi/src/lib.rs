@@ -1,0 +1,1 @@
+//! Every entry point of every toolkit, and how each is routed.

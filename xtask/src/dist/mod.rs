@@ -1,0 +1,12 @@
+//! `cargo xtask dist`.
+
+use anyhow::{Result, bail};
+use cuda_shim::Outcome;
+
+/// dist.
+#[derive(Debug, clap::Args)]
+pub(crate) struct Args {}
+
+pub(crate) fn run(_: Args) -> Result<Outcome> {
+    bail!("nothing was asked for")
+}
