@@ -10,6 +10,7 @@ pub mod patch;
 pub mod run;
 pub mod symbol;
 pub mod text;
+pub mod walk;
 
 use std::io;
 use std::process::ExitCode;

@@ -1,7 +1,10 @@
 //! `cuda-shim patch`.
 
+mod stubs;
+
 use anyhow::{Result, bail};
 
+pub use self::stubs::is_stub_directory;
 use crate::Outcome;
 
 /// Edit the libraries and search paths of ELF files.
