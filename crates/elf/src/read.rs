@@ -153,7 +153,8 @@ impl<'a> Elf<'a> {
         self.dynamic.iter().rfind(|entry| entry.d_tag == tag).map(|entry| entry.d_val)
     }
 
-    pub(crate) fn segment(&self, kind: u32) -> Option<&ProgramHeader> {
+    /// The segment of type `kind`, unchecked. Of several the loader takes the last.
+    pub fn segment(&self, kind: u32) -> Option<&ProgramHeader> {
         self.segments.iter().rfind(|segment| segment.p_type == kind)
     }
 
