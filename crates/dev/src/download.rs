@@ -57,8 +57,12 @@ impl<'a> Wheel<'a> {
         for tag in ["manylinux2014", "manylinux_2_17", "manylinux_2_24", "manylinux_2_28"] {
             pip.arg(format!("--platform={tag}_{}", self.arch));
         }
-        run(pip.arg("--dest").arg(directory).arg(self.requirement))
-            .with_context(|| format!("cannot download {} with pip", self.requirement))
+        // One release may have several wheels that fit. Told the checksum, pip picks the pinned one.
+        let hash = self.sha256.map(|sha256| format!(" --hash=sha256:{sha256}")).unwrap_or_default();
+        let requirements = tempfile::NamedTempFile::new()?;
+        fs::write(&requirements, format!("{}{hash}\n", self.requirement))?;
+        run(pip.arg("--dest").arg(directory).arg("--requirement").arg(requirements.path()))
+            .with_context(|| format!("cannot download {}{hash} with pip", self.requirement))
     }
 
     fn verify(self, file: &Path) -> Result<()> {

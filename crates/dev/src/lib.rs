@@ -2,6 +2,7 @@
 
 pub mod build;
 pub mod download;
+pub mod generated;
 pub mod nvidia;
 
 use std::env;

@@ -69,6 +69,7 @@ pub struct Type {
     /// As C writes it: `CUresult`, `enum cudaError_enum`, `struct CUuuid_st`. A struct, union or
     /// enum that has no tag goes by the name of its typedef.
     pub name: String,
+    pub header: String,
     #[serde(flatten)]
     pub definition: Definition,
 }
@@ -104,6 +105,9 @@ pub struct Field {
     pub ty: String,
     /// From the start of the outermost type.
     pub offset: u64,
+    /// The width of a bit-field. Its `offset` is that of the byte where it starts.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub bits: Option<u64>,
     /// An alignment that the header asks for explicitly.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub align: Option<u64>,
@@ -122,6 +126,7 @@ pub struct Enumerator {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Constant {
     pub name: String,
+    pub header: String,
     pub expands_to: String,
     /// Its value as an integer, unless it stands for a type or some other name.
     #[serde(default, skip_serializing_if = "Option::is_none")]
