@@ -1,6 +1,8 @@
 //! The `cuda-shim` command. Each subcommand is one module with an `Args` and a `run`.
 
 pub mod check;
+pub mod constants;
+pub mod cudart;
 pub mod diff;
 pub mod doctor;
 pub mod gencode;
