@@ -4,6 +4,7 @@
 //! `void (*)(void *)`. [`declare`] puts a name into one.
 
 mod committed;
+pub mod header;
 mod json;
 
 use std::collections::BTreeMap;
