@@ -2,10 +2,12 @@
 
 use alloc::ffi::CString;
 use alloc::format;
+use alloc::string::String;
 use core::ffi::{CStr, c_char};
 use core::fmt;
 
 use cushim_version::ApiVersion;
+use rustix::fd::BorrowedFd;
 
 unsafe extern "C" {
     fn secure_getenv(name: *const c_char) -> *const c_char;
@@ -22,20 +24,38 @@ pub fn variable(name: &CStr) -> Option<CString> {
 
 /// The value of a variable that holds a version. A malformed one is reported and ignored.
 pub fn version(name: &CStr) -> Option<ApiVersion> {
+    parse_version(name)?.map_err(|complaint| report(format_args!("{complaint}"))).ok()
+}
+
+pub(crate) fn parse_version(name: &CStr) -> Option<Result<ApiVersion, String>> {
     let value = variable(name)?;
-    let parsed = value.to_string_lossy().parse();
-    let name = name.to_string_lossy();
-    parsed.map_err(|error| report(format_args!("ignoring {name}={value:?}: {error}"))).ok()
+    let parsed = value.to_str().unwrap_or_default().parse();
+    Some(parsed.map_err(|error| complaint(name, &value, &error)))
 }
 
 /// Whether `CUDA_SHIM_LOG` asks for a log.
 pub fn is_logging() -> bool {
-    variable(c"CUDA_SHIM_LOG").is_some_and(|value| value.as_bytes() == b"1")
+    parse_logging() == Ok(true)
+}
+
+pub(crate) fn parse_logging() -> Result<bool, String> {
+    let name = c"CUDA_SHIM_LOG";
+    variable(name).map_or(Ok(false), |value| match value.as_bytes() {
+        b"0" => Ok(false),
+        b"1" => Ok(true),
+        _ => Err(complaint(name, &value, &"expected 0 or 1")),
+    })
+}
+
+#[cold]
+pub(crate) fn complaint(name: &CStr, value: &CStr, cause: &dyn fmt::Display) -> String {
+    let (name, value) = (name.to_bytes().escape_ascii(), value.to_bytes().escape_ascii());
+    format!("ignoring {name}=\"{value}\": {cause}")
 }
 
 /// Writes a line to stderr, in one piece so that threads do not interleave.
 pub fn report(message: fmt::Arguments<'_>) {
-    let line = format!("cuda-shim: {message}\n");
-    // SAFETY: the pointer and the length describe `line`.
-    unsafe { libc::write(libc::STDERR_FILENO, line.as_ptr().cast(), line.len()) };
+    // SAFETY: the descriptor is borrowed for one write, which merely fails if it is closed.
+    let stderr = unsafe { BorrowedFd::borrow_raw(libc::STDERR_FILENO) };
+    _ = rustix::io::write(stderr, format!("cuda-shim: {message}\n").as_bytes());
 }

@@ -1,0 +1,292 @@
+//! Reads what the loader would read of a shared library, from its file or where it is mapped.
+//!
+//! Section headers play no part, and only the few hundred bytes that matter are fetched.
+
+use alloc::borrow::Cow;
+
+use crate::Flaw;
+use crate::note::{self, Note};
+
+/// Limits, each far above what a real library needs.
+const MAX_SEGMENTS: usize = 256;
+const MAX_DYNAMIC_ENTRIES: usize = 4096;
+const MAX_NOTE_SEGMENT: usize = 16 * 1024;
+const MAX_HASH_CHAIN: usize = 4096;
+const MAX_NAME: usize = 256;
+
+const MACHINE: u16 = if cfg!(target_arch = "aarch64") { libc::EM_AARCH64 } else { libc::EM_X86_64 };
+pub(crate) const SEGMENT_SIZE: usize = 56;
+const SYMBOL_SIZE: u64 = 24;
+
+const DT_NEEDED: u64 = 1;
+const DT_HASH: u64 = 4;
+const DT_STRTAB: u64 = 5;
+const DT_SYMTAB: u64 = 6;
+const DT_RELA: u64 = 7;
+const DT_SONAME: u64 = 14;
+const DT_RPATH: u64 = 15;
+const DT_JMPREL: u64 = 23;
+const DT_RUNPATH: u64 = 29;
+const DT_GNU_HASH: u64 = 0x6fff_fef5;
+
+/// Where a library's bytes come from.
+pub trait Image {
+    /// The size of the file.
+    fn size(&self) -> u64;
+
+    /// Up to `length` bytes at `offset` in the file, which the library maps at `address`.
+    fn fetch(&self, offset: u64, address: u64, length: usize) -> Option<Cow<'_, [u8]>>;
+
+    /// What the loader has added to the addresses in the dynamic section.
+    fn bias(&self) -> u64 {
+        0
+    }
+}
+
+impl Image for crate::fs::File {
+    fn size(&self) -> u64 {
+        self.size
+    }
+
+    fn fetch(&self, offset: u64, _: u64, length: usize) -> Option<Cow<'_, [u8]>> {
+        self.read(offset, length).ok().map(Cow::Owned)
+    }
+}
+
+pub struct Library<'a> {
+    image: &'a dyn Image,
+    segments: Cow<'a, [u8]>,
+    dynamic: Cow<'a, [u8]>,
+    tags: Tags,
+}
+
+#[derive(Default)]
+struct Tags {
+    strings: u64,
+    symbols: u64,
+    gnu_hash: Option<u64>,
+    hash: Option<u64>,
+    soname: Option<u64>,
+    has_search_path: bool,
+    /// Whether it has a dependency or a relocation.
+    reaches_out: bool,
+}
+
+struct Segment {
+    offset: u64,
+    address: u64,
+    size: u64,
+    align: u64,
+}
+
+impl<'a> Library<'a> {
+    /// Reads a file, and refuses what the loader would refuse or crash on.
+    pub fn parse(image: &'a dyn Image) -> Result<Self, Flaw> {
+        let header = image.fetch(0, 0, 64).unwrap_or_default();
+        let half = |at| number(&header, at).map(u16::from_le_bytes);
+        match *header {
+            [] => return Err(Flaw::Empty),
+            [0x7f, b'E', b'L', b'F', 1, ..] => return Err(Flaw::ThirtyTwoBit),
+            [0x7f, b'E', b'L', b'F', ..] if header.len() < 64 => return Err(Flaw::Truncated),
+            [0x7f, b'E', b'L', b'F', 2, 1, ..] if half(18) == Some(MACHINE) => {}
+            [0x7f, b'E', b'L', b'F', ..] => return Err(Flaw::WrongArchitecture),
+            _ => return Err(Flaw::NotALibrary),
+        }
+        let count = usize::from(half(56).unwrap_or_default());
+        let is_regular = half(54) == Some(SEGMENT_SIZE as u16) && count <= MAX_SEGMENTS;
+        if half(16) != Some(libc::ET_DYN) || !is_regular {
+            return Err(Flaw::NotALibrary);
+        }
+        let table = image.fetch(word(&header, 32), 0, count * SEGMENT_SIZE);
+        let table = table.filter(|it| it.len() == count * SEGMENT_SIZE).ok_or(Flaw::Truncated)?;
+        let is_cut = |it: Segment| it.size > image.size().saturating_sub(it.offset);
+        if segments(&table, libc::PT_LOAD).any(is_cut) {
+            return Err(Flaw::Truncated);
+        }
+        Library::new(image, table).ok_or(Flaw::NotALibrary)
+    }
+
+    /// Allocates only if `image` does.
+    pub(crate) fn new(image: &'a dyn Image, table: Cow<'a, [u8]>) -> Option<Self> {
+        let Segment { address, size, .. } = segments(&table, libc::PT_DYNAMIC).next()?;
+        let mut library =
+            Library { image, segments: table, dynamic: Cow::default(), tags: Tags::default() };
+        library.dynamic = library.read(address, (size as usize).min(MAX_DYNAMIC_ENTRIES * 16))?;
+
+        // The loader leaves a read-only dynamic section, such as the vDSO's, as it is in the file.
+        let bias = image.bias();
+        let unbiased = |value: u64| value.checked_sub(bias).unwrap_or(value);
+        let tags = &mut library.tags;
+        for (tag, value) in entries(&library.dynamic) {
+            match tag {
+                DT_STRTAB => tags.strings = unbiased(value),
+                DT_SYMTAB => tags.symbols = unbiased(value),
+                DT_GNU_HASH => tags.gnu_hash = Some(unbiased(value)),
+                DT_HASH => tags.hash = Some(unbiased(value)),
+                DT_SONAME => tags.soname = Some(value),
+                DT_RPATH | DT_RUNPATH => tags.has_search_path = true,
+                DT_NEEDED | DT_RELA | DT_JMPREL => tags.reaches_out = true,
+                _ => {}
+            }
+        }
+        Some(library)
+    }
+
+    /// Whether this is a driver, whoever made it and whatever it is called.
+    pub fn identify(&self) -> Result<(), Flaw> {
+        if self.export(b"cushim_abi_version\0").is_some() {
+            return Err(Flaw::Shim);
+        }
+        let init = self.export(b"cuInit\0").ok_or(Flaw::NotADriver)?;
+        // The toolkit's stub can call nothing. One that was rebuilt still gives itself away.
+        let is_stub = !self.tags.reaches_out || self.read(init, 32).is_some_and(|it| gives_34(&it));
+        if is_stub { Err(Flaw::Stub) } else { Ok(()) }
+    }
+
+    pub fn note(&self) -> Option<Note> {
+        segments(&self.segments, libc::PT_NOTE).find_map(|segment| {
+            let notes =
+                self.read(segment.address, (segment.size as usize).min(MAX_NOTE_SEGMENT))?;
+            let align = if segment.align == 8 { 8 } else { 4 };
+            let mut rest = &*notes;
+            loop {
+                let field = |at| Some(u32::from_le_bytes(number(rest, at)?) as usize);
+                let (name_size, size, kind) = (field(0)?, field(4)?, field(8)?);
+                let start = (12 + name_size).next_multiple_of(align);
+                if kind == 0
+                    && rest.get(12..12 + name_size)? == note::OWNER
+                    && let Some(note) = Note::parse(rest.get(start..start + size)?)
+                {
+                    return Some(note);
+                }
+                rest = rest.get((start + size).next_multiple_of(align)..)?;
+            }
+        })
+    }
+
+    /// The names of its dependencies, each followed by a NUL and whatever comes after that.
+    pub fn needed(&self) -> impl Iterator<Item = Cow<'a, [u8]>> {
+        let needed = entries(&self.dynamic).filter(|&(tag, _)| tag == DT_NEEDED);
+        needed.filter_map(|(_, offset)| self.string(offset, MAX_NAME))
+    }
+
+    /// Its soname, in the form of [`Self::needed`].
+    pub(crate) fn soname(&self) -> Option<Cow<'a, [u8]>> {
+        self.string(self.tags.soname?, MAX_NAME)
+    }
+
+    pub(crate) fn has_search_path(&self) -> bool {
+        self.tags.has_search_path
+    }
+
+    /// The address of the symbol that it defines as `name`, which ends in a NUL.
+    fn export(&self, name: &[u8]) -> Option<u64> {
+        let defines = |index: u32| {
+            let at = self.tags.symbols.checked_add(u64::from(index) * SYMBOL_SIZE)?;
+            let symbol = self.read(at, SYMBOL_SIZE as usize)?;
+            let found = self.string(u32::from_le_bytes(number(&symbol, 0)?).into(), name.len())?;
+            (*found == *name && number(&symbol, 6)? != [0, 0]).then(|| word(&symbol, 8))
+        };
+        let letters = name.split_last()?.1.iter().map(|&byte| u32::from(byte));
+        if let Some(table) = self.tags.gnu_hash {
+            let hash = letters.fold(5381_u32, |hash, it| hash.wrapping_mul(33).wrapping_add(it));
+            let header = self.read(table, 12)?;
+            let field = |at| number(&header, at).map(u32::from_le_bytes);
+            let (count, first, buckets) = (field(0)?, field(4)?, 4 + 2 * u64::from(field(8)?));
+            let start = self.element(table, buckets + u64::from(hash.checked_rem(count)?))?;
+            let chain = buckets + u64::from(count) + u64::from(start.checked_sub(first)?);
+            for step in 0..MAX_HASH_CHAIN as u32 {
+                let link = self.element(table, chain + u64::from(step))?;
+                let found = (link | 1 == hash | 1).then(|| defines(start.checked_add(step)?));
+                if found.flatten().is_some() || link & 1 == 1 {
+                    return found.flatten();
+                }
+            }
+            return None;
+        }
+        let table = self.tags.hash?;
+        let hash = letters.fold(0_u32, |hash, letter| {
+            let hash = (hash << 4).wrapping_add(letter);
+            (hash ^ ((hash & 0xf000_0000) >> 24)) & 0x0fff_ffff
+        });
+        let count = self.element(table, 0)?;
+        let start = self.element(table, 2 + u64::from(hash.checked_rem(count)?));
+        let next = |&index: &u32| self.element(table, 2 + u64::from(count) + u64::from(index));
+        let chain = core::iter::successors(start, next).take_while(|&index| index != 0);
+        chain.take(MAX_HASH_CHAIN).find_map(defines)
+    }
+
+    fn element(&self, table: u64, index: u64) -> Option<u32> {
+        number(&self.read(table.checked_add(index * 4)?, 4)?, 0).map(u32::from_le_bytes)
+    }
+
+    fn string(&self, offset: u64, length: usize) -> Option<Cow<'a, [u8]>> {
+        self.read(self.tags.strings.checked_add(offset)?, length)
+    }
+
+    /// Up to `length` bytes at `address`, as far as its segment goes.
+    fn read(&self, address: u64, length: usize) -> Option<Cow<'a, [u8]>> {
+        segments(&self.segments, libc::PT_LOAD).find_map(|segment| {
+            let skipped = address.checked_sub(segment.address).filter(|&it| it < segment.size)?;
+            let length = length.min((segment.size - skipped) as usize);
+            self.image.fetch(segment.offset.checked_add(skipped)?, address, length)
+        })
+    }
+}
+
+/// The readable segments of one kind.
+fn segments(table: &[u8], kind: u32) -> impl Iterator<Item = Segment> {
+    let is_wanted = move |entry: &&[u8; SEGMENT_SIZE]| {
+        let head = word(*entry, 0);
+        head as u32 == kind && (head >> 32) as u32 & libc::PF_R != 0
+    };
+    table.as_chunks().0.iter().filter(is_wanted).map(|entry| Segment {
+        offset: word(entry, 8),
+        address: word(entry, 16),
+        size: word(entry, 32),
+        align: word(entry, 48),
+    })
+}
+
+fn entries(dynamic: &[u8]) -> impl Iterator<Item = (u64, u64)> {
+    let entries = dynamic.as_chunks::<16>().0.iter().map(|it| (word(it, 0), word(it, 8)));
+    entries.take_while(|&(tag, _)| tag != 0)
+}
+
+/// Whether `code` does nothing but return 34, `CUDA_ERROR_STUB_LIBRARY`.
+fn gives_34(code: &[u8]) -> bool {
+    // Each instruction in the order that compilers emit them, and whether it may be left out.
+    const X86_64: [(&[u8], bool); 6] = [
+        (b"\xf3\x0f\x1e\xfa", true),      // endbr64
+        (b"\x55\x48\x89\xe5", true),      // push %rbp; mov %rsp,%rbp
+        (b"\x89\x7d\xfc", true),          // mov %edi,-4(%rbp)
+        (b"\xb8\x22\x00\x00\x00", false), // mov $34,%eax
+        (b"\x5d", true),                  // pop %rbp
+        (b"\xc3", false),                 // ret
+    ];
+    const AARCH64: [(&[u8], bool); 6] = [
+        (b"\x5f\x24\x03\xd5", true),  // bti c
+        (b"\xff\x43\x00\xd1", true),  // sub sp, sp, #16
+        (b"\xe0\x0f\x00\xb9", true),  // str w0, [sp, #12]
+        (b"\x40\x04\x80\x52", false), // mov w0, #34
+        (b"\xff\x43\x00\x91", true),  // add sp, sp, #16
+        (b"\xc0\x03\x5f\xd6", false), // ret
+    ];
+    let pattern = if cfg!(target_arch = "aarch64") { AARCH64 } else { X86_64 };
+    let rest = pattern.into_iter().try_fold(code, |code, (instruction, is_optional)| {
+        code.strip_prefix(instruction).or(is_optional.then_some(code))
+    });
+    rest.is_some()
+}
+
+pub(crate) fn number<const N: usize>(bytes: &[u8], at: usize) -> Option<[u8; N]> {
+    bytes.get(at..)?.first_chunk().copied()
+}
+
+fn word(bytes: &[u8], at: usize) -> u64 {
+    number(bytes, at).map_or(0, u64::from_le_bytes)
+}
+
+pub(crate) fn until_nul(bytes: &[u8]) -> Option<&[u8]> {
+    bytes.get(..bytes.iter().position(|&byte| byte == 0)?)
+}

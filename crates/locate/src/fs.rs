@@ -1,0 +1,190 @@
+//! Paths as bytes, and file access that cannot block or read without bound.
+
+use alloc::borrow::Cow;
+use alloc::vec::Vec;
+use core::mem::MaybeUninit;
+
+use rustix::buffer::spare_capacity;
+use rustix::fd::OwnedFd;
+use rustix::fs::{CWD, FileType, Mode, OFlags, RawDir, Stat};
+use rustix::io::{Errno, Result, retry_on_intr};
+
+/// The kernel's own limit on the symbolic links in one path.
+const MAX_LINKS: u32 = 40;
+/// How many entries of a directory are looked at, and how many of them are kept.
+const MAX_ENTRIES: usize = 1 << 18;
+const MAX_MATCHES: usize = 64;
+
+/// What makes two paths the same file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct FileId(u64, u64);
+
+impl FileId {
+    pub(crate) fn of(path: &[u8]) -> Option<FileId> {
+        rustix::fs::stat(path).ok().as_ref().map(FileId::from)
+    }
+}
+
+impl From<&Stat> for FileId {
+    fn from(stat: &Stat) -> FileId {
+        FileId(stat.st_dev, stat.st_ino)
+    }
+}
+
+/// The directory that stands for `/`, with no symbolic link in it. Empty for `/` itself.
+#[derive(Debug, Default)]
+pub(crate) struct Root(pub(crate) Vec<u8>);
+
+impl Root {
+    /// The path at which this process finds what the host calls `path`.
+    pub(crate) fn locate<'a>(&self, path: &'a [u8]) -> Cow<'a, [u8]> {
+        if self.0.is_empty() { path.into() } else { self.reach([&self.0, path].concat()).into() }
+    }
+
+    /// `path`, or its target if the kernel would follow a link on the way out of the root.
+    pub(crate) fn reach(&self, path: Vec<u8>) -> Vec<u8> {
+        if self.0.is_empty() {
+            return path;
+        }
+        match self.resolve(&path) {
+            Ok(target) if FileId::of(&target) != FileId::of(&path) => target,
+            _ => path,
+        }
+    }
+
+    /// `path` with every symbolic link followed.
+    pub(crate) fn resolve(&self, path: &[u8]) -> Result<Vec<u8>> {
+        let mut links_left = MAX_LINKS;
+        self.walk(Vec::with_capacity(128), &absolute(path), &mut links_left)
+    }
+
+    fn walk(&self, mut at: Vec<u8>, path: &[u8], links_left: &mut u32) -> Result<Vec<u8>> {
+        for name in path.split(|&byte| byte == b'/') {
+            match name {
+                b"" | b"." => {}
+                b".." => at.truncate(split(&at).0.len()),
+                _ => at = self.step(at, name, links_left)?,
+            }
+        }
+        Ok(at)
+    }
+
+    fn step(&self, mut at: Vec<u8>, name: &[u8], links_left: &mut u32) -> Result<Vec<u8>> {
+        let parent = at.len();
+        at.push(b'/');
+        at.extend_from_slice(name);
+        let Some(target) = link_target(&at)? else { return Ok(at) };
+        *links_left = links_left.checked_sub(1).ok_or(Errno::LOOP)?;
+        if !target.starts_with(b"/") {
+            at.truncate(parent);
+            return self.walk(at, &target, links_left);
+        }
+        // An absolute link below the root means the root's file if it has one.
+        let is_below = at.strip_prefix(&*self.0).is_some_and(|rest| rest.starts_with(b"/"));
+        if !self.0.is_empty()
+            && is_below
+            && let Ok(found) = self.walk(self.0.clone(), &target, links_left)
+        {
+            return Ok(found);
+        }
+        self.walk(Vec::new(), &target, links_left)
+    }
+}
+
+/// Not inlined, so that its buffer is not on the stack once for each link of a chain.
+#[inline(never)]
+fn link_target(path: &[u8]) -> Result<Option<Vec<u8>>> {
+    let mut buffer = [MaybeUninit::uninit(); libc::PATH_MAX as usize];
+    match rustix::fs::readlinkat_raw(CWD, path, &mut buffer) {
+        Ok((target, _)) => Ok(Some(target.to_vec())),
+        Err(Errno::INVAL) => Ok(None),
+        Err(error) => Err(error),
+    }
+}
+
+pub(crate) fn join(directory: &[u8], name: &[u8]) -> Vec<u8> {
+    let directory = directory.strip_suffix(b"/").unwrap_or(directory);
+    let mut path = Vec::with_capacity(directory.len() + 1 + name.len());
+    path.extend_from_slice(directory);
+    path.push(b'/');
+    path.extend_from_slice(name);
+    path
+}
+
+/// The directory and the name of `path`.
+pub(crate) fn split(path: &[u8]) -> (&[u8], &[u8]) {
+    let mut parts = path.rsplitn(2, |&byte| byte == b'/');
+    let name = parts.next().unwrap_or_default();
+    (parts.next().unwrap_or_default(), name)
+}
+
+/// `path` in a form that stays valid when the program changes directory.
+pub(crate) fn absolute(path: &[u8]) -> Cow<'_, [u8]> {
+    if path.starts_with(b"/") {
+        return path.into();
+    }
+    let current = rustix::process::getcwd(Vec::new());
+    let current = current.as_ref().map_or(&b"."[..], |current| current.as_bytes());
+    join(current, path.strip_prefix(b"./").unwrap_or(path)).into()
+}
+
+pub(crate) fn kind(stat: &Stat) -> FileType {
+    FileType::from_raw_mode(stat.st_mode)
+}
+
+pub(crate) fn is_directory(path: &[u8]) -> bool {
+    rustix::fs::stat(path).is_ok_and(|stat| kind(&stat).is_dir())
+}
+
+/// A regular file, open for reading. It is never mapped: one that shrinks would raise `SIGBUS`.
+pub(crate) struct File {
+    descriptor: OwnedFd,
+    pub(crate) size: u64,
+}
+
+impl File {
+    /// `None` for any other kind of file, which is not even opened: that can block or act.
+    pub(crate) fn open(path: &[u8]) -> Result<Option<File>> {
+        let stat = rustix::fs::stat(path)?;
+        if !kind(&stat).is_file() {
+            return Ok(None);
+        }
+        Ok(Some(File { descriptor: open(path, OFlags::NOCTTY)?, size: stat.st_size as u64 }))
+    }
+
+    /// Up to `length` bytes from `offset`.
+    pub(crate) fn read(&self, offset: u64, length: usize) -> Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        bytes.try_reserve_exact(length).map_err(|_| Errno::NOMEM)?;
+        while bytes.len() < length {
+            let at = offset.saturating_add(bytes.len() as u64);
+            let read = || rustix::io::pread(&self.descriptor, spare_capacity(&mut bytes), at);
+            if retry_on_intr(read)? == 0 {
+                break;
+            }
+        }
+        bytes.truncate(length);
+        Ok(bytes)
+    }
+}
+
+/// The names in `directory` that start with `prefix`, in no order.
+pub(crate) fn list<const N: usize>(directory: &[u8], prefix: &[u8; N]) -> Vec<Vec<u8>> {
+    let mut names = Vec::new();
+    let Ok(descriptor) = open(directory, OFlags::DIRECTORY) else { return names };
+    let mut buffer = Vec::<u8>::with_capacity(32 * 1024);
+    let mut entries = RawDir::new(descriptor, buffer.spare_capacity_mut());
+    for _ in 0..MAX_ENTRIES {
+        let Some(Ok(entry)) = entries.next() else { break };
+        let name = entry.file_name().to_bytes();
+        if name.first_chunk() == Some(prefix) && names.len() < MAX_MATCHES {
+            names.push(name.to_vec());
+        }
+    }
+    names
+}
+
+fn open(path: &[u8], flags: OFlags) -> Result<OwnedFd> {
+    let flags = flags | OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC;
+    retry_on_intr(|| rustix::fs::open(path, flags, Mode::empty()))
+}

@@ -1,0 +1,223 @@
+//! Asks the process's dynamic loader what it has loaded and where it looks, and has it load.
+
+use alloc::borrow::Cow;
+use alloc::ffi::CString;
+use alloc::string::{String, ToString};
+use alloc::vec;
+use alloc::vec::Vec;
+use core::ffi::{CStr, c_char, c_int, c_uint, c_void};
+use core::ptr::{self, NonNull};
+use core::slice;
+
+use crate::elf::{Image, Library, SEGMENT_SIZE};
+use crate::places::LOADER_DEFAULTS;
+
+/// A loaded object. glibc's handles are pointers to its list's nodes.
+pub(crate) type Handle = NonNull<c_void>;
+
+/// Loads a library without adding its symbols to the process's own.
+pub(crate) fn open(path: &[u8], flags: c_int) -> Result<Handle, String> {
+    let path = CString::new(path).map_err(|_| String::new())?;
+    // SAFETY: `path` is a C string, and running the library's constructors is what is asked for.
+    let handle = unsafe { libc::dlopen(path.as_ptr(), libc::RTLD_LAZY | flags) };
+    NonNull::new(handle).ok_or_else(|| {
+        // SAFETY: it has no precondition.
+        let error = NonNull::new(unsafe { libc::dlerror() });
+        // SAFETY: it is a C string until this thread next calls the loader.
+        let error = error.map(|error| unsafe { CStr::from_ptr(error.as_ptr()) });
+        error.unwrap_or_default().to_bytes().escape_ascii().to_string()
+    })
+}
+
+/// Whether the loader would take part of `path` for `$ORIGIN`, `$LIB` or `$PLATFORM`, which cannot
+/// be escaped.
+pub fn has_token(path: &[u8]) -> bool {
+    path.split(|&byte| byte == b'$').skip(1).any(|rest| {
+        let braced = rest.strip_prefix(b"{");
+        let word = braced.unwrap_or(rest).split(|&it| !it.is_ascii_alphanumeric() && it != b'_');
+        matches!({ word }.next(), Some(b"ORIGIN" | b"LIB" | b"PLATFORM"))
+    })
+}
+
+/// What matters here of the objects that are in the process.
+#[derive(Debug)]
+pub(crate) struct Objects {
+    /// The path of the first real driver. Empty if there is none.
+    pub(crate) driver: Vec<u8>,
+    program: Option<Handle>,
+    /// The first object that depends on either soname and has a search path of its own.
+    dependent: Option<Handle>,
+    /// The first object that has no search path of its own.
+    plain: Option<Handle>,
+}
+
+impl Objects {
+    pub(crate) fn scan() -> Objects {
+        // SAFETY: a null path asks for the program, and loads nothing.
+        let program = NonNull::new(unsafe { libc::dlopen(ptr::null(), libc::RTLD_LAZY) });
+        let driver = Vec::with_capacity(libc::PATH_MAX as usize);
+        let mut objects = Objects { driver, program, dependent: None, plain: None };
+        // SAFETY: `visit` takes its last argument for what is passed here.
+        unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut objects).cast()) };
+        objects
+    }
+
+    /// Where the loader would look for the driver if the shim were not in between.
+    pub(crate) fn path_for_driver(&self) -> SearchPath {
+        self.dependent.or(self.program).map(SearchPath::of).unwrap_or_default()
+    }
+
+    /// Where the loader looks whichever library asks.
+    pub(crate) fn path_for_all(&self) -> SearchPath {
+        self.plain.map(SearchPath::of).unwrap_or_default()
+    }
+
+    /// This must not allocate. The loader holds a lock here that `fork` does not reset, and a
+    /// thread that waits for `malloc` while another forks would leave it held in the child.
+    fn note(&mut self, name: &CStr, library: &Library<'_>) {
+        let is_driver = library.soname().is_some_and(|it| it.starts_with(b"libcuda.so.1\0"))
+            || name.to_bytes().ends_with(b"/libcuda.so.1");
+        let fits = name.count_bytes() <= self.driver.capacity();
+        if is_driver && fits && self.driver.is_empty() && library.identify().is_ok() {
+            self.driver.extend_from_slice(name.to_bytes());
+        }
+        let is_ours = |needed: Cow<'_, [u8]>| {
+            needed.starts_with(b"libcuda_shim.so.1\0") || needed.starts_with(b"libcuda.so.1\0")
+        };
+        if !library.has_search_path() {
+            self.plain = self.plain.or_else(|| self.handle(name));
+        } else if self.dependent.is_none() && library.needed().any(is_ours) {
+            self.dependent = self.handle(name);
+        }
+    }
+
+    /// The handle of the object being visited. `dlopen` would run its constructors out of turn.
+    fn handle(&self, name: &CStr) -> Option<Handle> {
+        /// The public start of `struct link_map`.
+        #[repr(C)]
+        struct Node {
+            bias: usize,
+            name: *const c_char,
+            dynamic: *const c_void,
+            next: Option<NonNull<Node>>,
+        }
+        let mut node = self.program?.cast::<Node>();
+        // SAFETY: the list does not change while `dl_iterate_phdr` runs.
+        unsafe {
+            while node.as_ref().name != name.as_ptr() {
+                node = node.as_ref().next?;
+            }
+        }
+        Some(node.cast())
+    }
+}
+
+unsafe extern "C" fn visit(info: *mut libc::dl_phdr_info, _: usize, objects: *mut c_void) -> c_int {
+    // SAFETY: the loader describes a mapped object, with a name and that many program headers,
+    // and `objects` is what `scan` passed.
+    let (objects, name, table, image) = unsafe {
+        let info = &*info;
+        let size = usize::from(info.dlpi_phnum) * SEGMENT_SIZE;
+        let table = slice::from_raw_parts(info.dlpi_phdr.cast::<u8>(), size);
+        let name = CStr::from_ptr(info.dlpi_name);
+        (&mut *objects.cast::<Objects>(), name, table, Mapped(info.dlpi_addr))
+    };
+    if let Some(library) = Library::new(&image, table.into()) {
+        objects.note(name, &library);
+    }
+    0
+}
+
+/// An object in memory, by its bias.
+struct Mapped(u64);
+
+impl Image for Mapped {
+    fn size(&self) -> u64 {
+        u64::MAX
+    }
+
+    fn fetch(&self, _: u64, address: u64, length: usize) -> Option<Cow<'_, [u8]>> {
+        let start = self.0.wrapping_add(address) as *const u8;
+        // SAFETY: `Library` asks only for bytes within a readable segment, and the object stays
+        // mapped while it is visited.
+        Some(unsafe { slice::from_raw_parts(start, length) }.into())
+    }
+
+    fn bias(&self) -> u64 {
+        self.0
+    }
+}
+
+/// Where the loader looks for a library that one object asks for by name.
+///
+/// It comes from the loader, so separators, empty entries, tokens, secure mode, `--library-path` and
+/// later changes to the environment all have the effect that they have there.
+#[derive(Debug, Default)]
+pub(crate) struct SearchPath {
+    /// From `DT_RPATH`, `LD_LIBRARY_PATH` and `DT_RUNPATH`.
+    pub(crate) directories: Vec<Vec<u8>>,
+    /// Those that follow the cache, if this is a distribution's loader.
+    pub(crate) defaults: &'static [&'static str],
+}
+
+impl SearchPath {
+    pub(crate) fn of(object: Handle) -> SearchPath {
+        let mut directories = ask_for_directories(object);
+        let ends_in = |defaults: &&[&str]| {
+            let tail = directories.len().checked_sub(defaults.len());
+            let tail = tail.and_then(|start| directories.get(start..));
+            tail.is_some_and(|tail| tail.iter().zip(*defaults).all(|(a, b)| a == b.as_bytes()))
+        };
+        let defaults = LOADER_DEFAULTS.into_iter().find(ends_in).unwrap_or_default();
+        directories.truncate(directories.len() - defaults.len());
+        SearchPath { directories, defaults }
+    }
+
+    /// Whether the loader can be trusted to read `/etc/ld.so.cache`. One with defaults of its own,
+    /// like Nix's, has its own cache too, and one that was run as a command may be told to use none.
+    pub(crate) fn has_cache(&self) -> bool {
+        // SAFETY: it has no precondition.
+        !self.defaults.is_empty() && unsafe { libc::getauxval(libc::AT_BASE) } != 0
+    }
+}
+
+fn ask_for_directories(object: Handle) -> Vec<Vec<u8>> {
+    /// `Dl_serinfo` is one of these with a size and a count, then one `Dl_serpath` for each
+    /// directory with a name and flags, then the names.
+    #[derive(Clone, Copy, Default)]
+    #[repr(C)]
+    struct Pair(usize, c_uint);
+
+    let ask = |request, answer: &mut [Pair]| {
+        // SAFETY: `object` is loaded, and `answer` is as large as `request` needs.
+        unsafe { libc::dlinfo(object.as_ptr(), request, answer.as_mut_ptr().cast()) == 0 }
+    };
+    let mut sizes = [Pair::default(); 2];
+    if !ask(libc::RTLD_DI_SERINFOSIZE, &mut sizes) {
+        return Vec::new();
+    }
+    let [header @ Pair(size, count), _] = sizes;
+    let mut answer = vec![header];
+    answer.resize(size.div_ceil(size_of::<Pair>()) + 1, Pair::default());
+    ask(libc::RTLD_DI_SERINFO, &mut answer);
+    let names = answer.iter().skip(1).take(count as usize).filter(|entry| entry.0 != 0);
+    // SAFETY: each entry that the loader filled in points to a C string within `answer`.
+    names
+        .map(|entry| unsafe { CStr::from_ptr(entry.0 as *const c_char) }.to_bytes().into())
+        .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_loaders_tokens_count() {
+        for path in ["/a/$LIB/b", "/${ORIGIN}x", "/$x/$PLATFORM"] {
+            assert!(has_token(path.as_bytes()), "{path}");
+        }
+        for path in ["/LIB", "/$LIBRARY", "/$LIB_", "/a$", "/$HOME"] {
+            assert!(!has_token(path.as_bytes()), "{path}");
+        }
+    }
+}

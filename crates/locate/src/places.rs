@@ -1,0 +1,146 @@
+//! Where drivers live, in the order in which they are tried.
+
+use alloc::vec::Vec;
+use core::fmt;
+use core::ops::ControlFlow;
+
+use crate::{Host, fs, process};
+
+#[cfg(target_arch = "x86_64")]
+macro_rules! multiarch {
+    ($before:literal $(, $after:literal)?) => { concat!($before, "/x86_64-linux-gnu" $(, $after)?) };
+}
+#[cfg(target_arch = "aarch64")]
+macro_rules! multiarch {
+    ($before:literal $(, $after:literal)?) => { concat!($before, "/aarch64-linux-gnu" $(, $after)?) };
+}
+
+/// From `cargo xtask dist --driver-dir`, separated by colons.
+const BUILT_IN: Option<&str> = option_env!("CUDA_SHIM_DRIVER_DIRS");
+
+const KNOWN: &[&str] = &[
+    // Debian and Ubuntu.
+    multiarch!("/usr/lib"),
+    multiarch!("/usr/lib", "/nvidia/current"),
+    // Fedora, SUSE and Arch.
+    "/usr/lib64",
+    "/lib64",
+    "/usr/lib",
+    // Jetson.
+    multiarch!("/usr/lib", "/tegra"),
+    multiarch!("/usr/lib", "/nvidia"),
+    // Containers, GKE and the GPU operator's driver container.
+    "/usr/local/nvidia/lib64",
+    "/usr/local/nvidia/lib",
+    "/home/kubernetes/bin/nvidia/lib64",
+    multiarch!("/run/nvidia/driver/usr/lib"),
+    "/run/nvidia/driver/usr/lib64",
+];
+
+const COMPAT: &[&str] = &["/usr/local/cuda/compat", "/usr/local/cuda/compat_orin"];
+
+/// The default directories of the loaders of Debian, Fedora and Arch, and of their relatives.
+pub(crate) const LOADER_DEFAULTS: [&[&str]; 3] = [
+    &[multiarch!("/lib"), multiarch!("/usr/lib"), "/lib", "/usr/lib"],
+    &["/lib64", "/usr/lib64"],
+    &["/usr/lib"],
+];
+
+/// What led to a candidate.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Source {
+    /// It was in the process already.
+    Process,
+    /// `CUDA_SHIM_DRIVER`.
+    Override,
+    /// `LD_LIBRARY_PATH`, and the program's own `DT_RPATH` or `DT_RUNPATH`.
+    LibraryPath,
+    BuiltIn,
+    NixOs,
+    Wsl,
+    Cache,
+    Known,
+    Compat,
+}
+
+impl Source {
+    /// Those that hold the host's own libraries.
+    pub(crate) const ORDINARY: &[Source] = &[
+        Source::LibraryPath,
+        Source::BuiltIn,
+        Source::NixOs,
+        Source::Wsl,
+        Source::Cache,
+        Source::Known,
+    ];
+
+    /// The directories that it stands for, as this process reaches them. The cache lists files, so
+    /// it has none.
+    pub fn directories(self, host: &Host) -> Vec<Vec<u8>> {
+        let mut directories = Vec::new();
+        _ = self.each_directory::<()>(host, &mut |directory| {
+            directories.push(directory.to_vec());
+            ControlFlow::Continue(())
+        });
+        directories
+    }
+
+    /// Calls `visit` with each path at which this source may have a library called `name`.
+    pub(crate) fn each_path<T>(
+        self,
+        host: &Host,
+        name: &[u8],
+        visit: &mut dyn FnMut(Vec<u8>) -> ControlFlow<T>,
+    ) -> ControlFlow<T> {
+        if self == Source::Cache {
+            let mut paths = host.cache().lookup(name).into_iter();
+            return paths.try_for_each(|path| visit(host.root.locate(path).into_owned()));
+        }
+        self.each_directory(host, &mut |it| visit(host.root.reach(fs::join(it, name))))
+    }
+
+    fn each_directory<T>(
+        self,
+        host: &Host,
+        visit: &mut dyn FnMut(&[u8]) -> ControlFlow<T>,
+    ) -> ControlFlow<T> {
+        // Paths from the environment are this process's own. The others are below the root.
+        let mut below_root = |directory: &str| visit(&host.root.locate(directory.as_bytes()));
+        match self {
+            Source::Process | Source::Cache => ControlFlow::Continue(()),
+            Source::Override => host.only.iter().try_for_each(|directory| visit(directory)),
+            Source::LibraryPath => {
+                host.library_path().directories.iter().try_for_each(|it| visit(&fs::absolute(it)))
+            }
+            Source::BuiltIn => {
+                let directories = BUILT_IN.into_iter().flat_map(|list| list.split(':'));
+                directories.filter(|it| it.starts_with('/')).try_for_each(below_root)
+            }
+            Source::NixOs => below_root("/run/opengl-driver/lib"),
+            Source::Wsl => below_root("/usr/lib/wsl/lib"),
+            Source::Known => KNOWN.iter().copied().try_for_each(below_root),
+            Source::Compat => {
+                COMPAT.iter().copied().try_for_each(below_root)?;
+                process::variable(c"CONDA_PREFIX").iter().try_for_each(|prefix| {
+                    visit(&fs::join(&fs::absolute(prefix.as_bytes()), b"cuda-compat"))
+                })
+            }
+        }
+    }
+}
+
+impl fmt::Display for Source {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Source::Process => "already in the process",
+            Source::Override => "CUDA_SHIM_DRIVER",
+            Source::LibraryPath => "LD_LIBRARY_PATH or RUNPATH",
+            Source::BuiltIn => "directory given at build time",
+            Source::NixOs => "NixOS",
+            Source::Wsl => "WSL",
+            Source::Cache => "ld.so.cache",
+            Source::Known => "known directory",
+            Source::Compat => "forward compatibility",
+        })
+    }
+}
