@@ -1,1 +1,14 @@
 //! Every entry point of every toolkit, and how each is routed.
+//!
+//! The library, `check`, `symbol` and `doctor` all decide with [`route`], so they cannot disagree.
+
+#![no_std]
+
+mod adapters;
+pub mod error;
+mod route;
+mod symbol;
+
+pub use crate::adapters::{ADAPTERS, Adapter, NOT_ADAPTED, Proof};
+pub use crate::route::{Route, oldest_driver, route};
+pub use crate::symbol::{NEWEST, NotFound, Stream, Symbol};

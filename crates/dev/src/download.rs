@@ -103,10 +103,18 @@ fn conda(kind: &str, specs: &[&str], flags: &[&str]) -> Result<PathBuf> {
 ///
 /// An entry counts only once it is marked complete, so an interrupted download starts afresh.
 pub fn cached(key: &str, fill: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf> {
-    let cache = cache_dir()?;
+    cached_in(&cache_dir()?, key, fill)
+}
+
+/// Like [`cached`], in a cache of the caller's choice.
+pub fn cached_in(
+    cache: &Path,
+    key: &str,
+    fill: impl FnOnce(&Path) -> Result<()>,
+) -> Result<PathBuf> {
     let directory = cache.join(key);
     let complete = cache.join(format!("{key}.complete"));
-    let parent = directory.parent().unwrap_or(&cache);
+    let parent = directory.parent().unwrap_or(cache);
     fs::create_dir_all(parent).with_context(|| format!("cannot create {}", parent.display()))?;
 
     let lock = File::create(cache.join(format!("{key}.lock")))?;

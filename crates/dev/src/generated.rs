@@ -14,9 +14,10 @@ pub enum Mode {
 }
 
 /// Returns whether `path` already held `contents`. A write replaces the file whole or not at all.
-pub fn sync(path: &Path, contents: &str, mode: Mode) -> Result<bool> {
+pub fn sync(path: &Path, contents: impl AsRef<[u8]>, mode: Mode) -> Result<bool> {
+    let contents = contents.as_ref();
     let is_special = fs::metadata(path).is_ok_and(|it| !it.is_file());
-    if !is_special && fs::read(path).is_ok_and(|old| old == contents.as_bytes()) {
+    if !is_special && fs::read(path).is_ok_and(|old| old == contents) {
         return Ok(true);
     }
     let written = match mode {
@@ -29,14 +30,14 @@ pub fn sync(path: &Path, contents: &str, mode: Mode) -> Result<bool> {
     Ok(false)
 }
 
-fn replace(path: &Path, contents: &str) -> Result<()> {
+fn replace(path: &Path, contents: &[u8]) -> Result<()> {
     let path = path.canonicalize().or_else(|_| std::path::absolute(path))?;
     let directory = path.parent().context("it has no directory")?;
     fs::create_dir_all(directory)?;
     let mut file = tempfile::Builder::new()
         .permissions(Permissions::from_mode(0o666))
         .tempfile_in(directory)?;
-    file.write_all(contents.as_bytes())?;
+    file.write_all(contents)?;
     file.persist(path)?;
     Ok(())
 }

@@ -100,18 +100,13 @@ pub(crate) mod toolkit {
 
 pub(crate) mod since {
     use cushim_version::ApiVersion;
-    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+    use serde::{Deserialize, Deserializer, Serializer};
 
-    pub(crate) fn serialize<S: Serializer>(
-        since: &Option<ApiVersion>,
-        to: S,
-    ) -> Result<S::Ok, S::Error> {
-        since.map(|version| version.0).serialize(to)
+    pub(crate) fn serialize<S: Serializer>(since: &ApiVersion, to: S) -> Result<S::Ok, S::Error> {
+        to.serialize_u32(since.0)
     }
 
-    pub(crate) fn deserialize<'de, D: Deserializer<'de>>(
-        from: D,
-    ) -> Result<Option<ApiVersion>, D::Error> {
-        Ok(Option::deserialize(from)?.map(ApiVersion))
+    pub(crate) fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<ApiVersion, D::Error> {
+        u32::deserialize(from).map(ApiVersion)
     }
 }

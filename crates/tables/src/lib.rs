@@ -38,10 +38,10 @@ pub struct EntryPoint {
     pub symbol: String,
     /// The name that `cuGetProcAddress` knows it by.
     pub base: String,
-    /// The version that `cuGetProcAddress` selects it by. `None` where the toolkit declares the
-    /// function but has no `PFN_` typedef for it.
+    /// The version that `cuGetProcAddress` selects it by. For a function that has no `PFN_`
+    /// typedef, the toolkit's own.
     #[serde(with = "json::since")]
-    pub since: Option<ApiVersion>,
+    pub since: ApiVersion,
     pub stream: Stream,
     /// The header that it belongs to, such as `cuda.h` or `cudaGL.h`.
     pub header: String,

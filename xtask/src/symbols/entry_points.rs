@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result, bail, ensure};
 use cushim_tables::{EntryPoint, Param, Stream};
-use cushim_version::ApiVersion;
+use cushim_version::{ApiVersion, ToolkitVersion};
 use lang_c::ast::DerivedDeclarator;
 
 use super::probe::Probe;
@@ -38,6 +38,7 @@ pub(super) fn declared(unit: &Unit) -> Result<BTreeSet<String>> {
 
 pub(super) fn collect(
     unit: &Unit,
+    ctk: ToolkitVersion,
     public: &BTreeSet<String>,
     probe: &Probe,
 ) -> Result<Vec<EntryPoint>> {
@@ -78,7 +79,7 @@ pub(super) fn collect(
             entry_points.push(EntryPoint {
                 symbol: name.to_owned(),
                 base: base.to_owned(),
-                since: typedef.map(|(since, _)| ApiVersion(since)),
+                since: typedef.map_or(ctk.api(), |(since, _)| ApiVersion(since)),
                 stream,
                 header: header.to_owned(),
                 public: public.contains(name),
@@ -91,7 +92,7 @@ pub(super) fn collect(
             (Some((since, typedef)), None) if is_undeclared => entry_points.push(EntryPoint {
                 symbol: format!("{base}{suffix}"),
                 base: base.to_owned(),
-                since: Some(ApiVersion(since)),
+                since: ApiVersion(since),
                 stream,
                 header: typedef.header.replace("Typedefs", ""),
                 public: true,

@@ -54,7 +54,7 @@ pub(crate) fn run(args: Args) -> Result<Outcome> {
         let table = generate(ctk, args.from.as_deref())?;
         let default = || root().join(format!("symbols/{}.json", table.ctk));
         let out = args.out.clone().unwrap_or_else(default);
-        let state = match (generated::sync(&out, &table.to_json(), mode)?, mode) {
+        let state = match (generated::sync(&out, table.to_json(), mode)?, mode) {
             (true, _) => "up to date",
             (false, Mode::Write) => "written",
             (false, Mode::Check) => {

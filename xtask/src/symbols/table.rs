@@ -36,7 +36,7 @@ pub(super) fn build(headers: &Headers, expected: Option<ToolkitVersion>) -> Resu
     let per_thread_macros = compiler.macros(&includes, View::PerThread)?;
 
     Probe::answer(&compiler, &includes, |probe| {
-        let entry_points = entry_points::collect(&unit, &public, probe)?;
+        let entry_points = entry_points::collect(&unit, ctk, &public, probe)?;
         let symbols: BTreeSet<_> = entry_points.iter().map(|it| it.symbol.as_str()).collect();
         let header_names = renames(&macros, &symbols);
         let mut per_thread_header_names = renames(&per_thread_macros, &symbols);

@@ -1,0 +1,90 @@
+//! The routing decision: one pure function of the tables and of what a driver exports.
+
+use cushim_version::ApiVersion;
+
+use crate::{ADAPTERS, Adapter, Stream, Symbol};
+
+/// Where a call goes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Route {
+    /// To the driver's export of the same name.
+    Native,
+    /// Through older entry points.
+    Adapted(&'static Adapter),
+    /// Nowhere: it returns `CUDA_ERROR_NOT_SUPPORTED`.
+    Unavailable,
+}
+
+/// The route of `symbol` on a driver that exports what `has` accepts.
+pub fn route(symbol: Symbol, has: &impl Fn(Symbol) -> bool) -> Route {
+    if has(symbol) {
+        return Route::Native;
+    }
+    // An adapter needs only symbols that are older than its own, so this ends.
+    let is_reachable = |needed| route(needed, has) != Route::Unavailable;
+    match Adapter::of(symbol) {
+        Some(adapter) if adapter.needs(symbol.stream()).all(is_reachable) => {
+            Route::Adapted(adapter)
+        }
+        _ => Route::Unavailable,
+    }
+}
+
+/// The oldest driver on which `symbol` is native or adapted.
+pub fn oldest_driver(symbol: Symbol) -> ApiVersion {
+    let works = |&driver: &ApiVersion| {
+        route(symbol, &|it: Symbol| it.introduced() <= driver) != Route::Unavailable
+    };
+    Symbol::all().map(Symbol::introduced).filter(works).min().unwrap_or(symbol.introduced())
+}
+
+impl Route {
+    pub fn name(self) -> &'static str {
+        match self {
+            Route::Native => "native",
+            Route::Adapted(_) => "adapted",
+            Route::Unavailable => "unavailable",
+        }
+    }
+}
+
+impl Adapter {
+    /// The adapter of `symbol`, which may be a per-thread one.
+    pub fn of(symbol: Symbol) -> Option<&'static Adapter> {
+        let legacy = symbol.in_mode(Stream::Legacy);
+        ADAPTERS.iter().find(|adapter| adapter.symbol == legacy)
+    }
+
+    /// What it calls in that stream mode. Each may be adapted in its turn.
+    pub fn needs(&self, stream: Stream) -> impl Iterator<Item = Symbol> + use<> {
+        self.through.iter().map(move |symbol| symbol.in_mode(stream))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn on(driver: &[Symbol], symbol: Symbol) -> &'static str {
+        route(symbol, &|it| driver.contains(&it)).name()
+    }
+
+    #[test]
+    fn presence_decides() {
+        let v4 = Symbol::cuCtxCreate_v4;
+        assert_eq!(on(&[v4], v4), "native");
+        assert_eq!(on(&[Symbol::cuCtxCreate_v3], v4), "adapted");
+        assert_eq!(on(&[Symbol::cuCtxCreate_v2], v4), "adapted");
+        assert_eq!(on(&[Symbol::cuCtxCreate], v4), "unavailable");
+        assert_eq!(on(&[v4], Symbol::cuCtxCreate_v2), "unavailable");
+    }
+
+    #[test]
+    fn adapters_need_only_older_symbols() {
+        for adapter in ADAPTERS {
+            for needed in adapter.through {
+                assert!(needed.introduced() < adapter.symbol.introduced(), "{adapter:?}");
+            }
+        }
+    }
+}

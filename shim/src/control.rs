@@ -1,0 +1,135 @@
+//! The control API. `include/cuda_shim.h` documents it.
+//!
+//! Every pointer is checked for null, and an output is written only on success.
+
+use core::ffi::{CStr, c_char, c_int};
+use core::ptr;
+
+use cushim_abi::{Route, Stream, Symbol};
+use cushim_version::ApiVersion;
+
+use crate::{Address, bind, driver};
+
+const ABI_VERSION: c_int = 1;
+
+/// `cushim_result`.
+#[derive(Clone, Copy)]
+#[repr(C)]
+enum Outcome {
+    Ok = 0,
+    InvalidArgument = 1,
+    NoDriver = 2,
+    UnknownSymbol = 3,
+    Unavailable = 4,
+}
+
+/// `cushim_route`.
+#[repr(C)]
+enum RouteKind {
+    Native = 0,
+    Adapted = 1,
+    Unavailable = 2,
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn cushim_abi_version() -> c_int {
+    ABI_VERSION
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn cushim_driver_path(path: *mut *const c_char) -> Outcome {
+    // SAFETY: the header asks for a valid pointer.
+    unsafe { answer(path, || Ok(driver()?.path.as_ptr())) }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn cushim_driver_version(version: *mut c_int) -> Outcome {
+    // SAFETY: the header asks for a valid pointer.
+    unsafe { answer(version, || Ok(driver()?.version().0.cast_signed())) }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn cushim_driver_error() -> *const c_char {
+    driver::get().err().map_or(ptr::null(), CStr::as_ptr)
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn cushim_route_of(symbol: *const c_char, route: *mut RouteKind) -> Outcome {
+    // SAFETY: the header asks for a C string and a valid pointer.
+    unsafe {
+        answer(route, || {
+            let symbol = Symbol::named(text(symbol)?).ok_or(Outcome::UnknownSymbol)?;
+            Ok(match driver()?.route(symbol) {
+                Route::Native => RouteKind::Native,
+                Route::Adapted(_) => RouteKind::Adapted,
+                Route::Unavailable => RouteKind::Unavailable,
+            })
+        })
+    }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn cushim_resolve(
+    name: *const c_char,
+    version: c_int,
+    stream: c_int,
+    function: *mut Address,
+) -> Outcome {
+    // SAFETY: the header asks for a C string and a valid pointer.
+    unsafe {
+        answer(function, || {
+            let stream = match stream {
+                0 => Stream::Legacy,
+                1 => Stream::PerThread,
+                _ => return Err(Outcome::InvalidArgument),
+            };
+            let version = ApiVersion(version.cast_unsigned());
+            if version > cushim_abi::NEWEST.api() {
+                return Err(Outcome::InvalidArgument);
+            }
+            let symbol = Symbol::select(text(name)?, version, stream);
+            let symbol = symbol.map_err(|_| Outcome::UnknownSymbol)?;
+            driver()?;
+            bind::working_target(symbol).ok_or(Outcome::Unavailable)
+        })
+    }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn cushim_result_string(result: c_int) -> *const c_char {
+    let texts = [
+        (Outcome::Ok, c"success"),
+        (Outcome::InvalidArgument, c"an argument is null or out of range"),
+        (Outcome::NoDriver, c"there is no driver"),
+        (Outcome::UnknownSymbol, c"no toolkit has such an entry point"),
+        (Outcome::Unavailable, c"the driver lacks the entry point, and it has no adapter there"),
+    ];
+    let text = texts.iter().find(|&&(outcome, _)| outcome as c_int == result);
+    text.map_or(c"not a cushim_result", |&(_, text)| text).as_ptr()
+}
+
+fn driver() -> Result<&'static driver::Driver, Outcome> {
+    driver::get().map_err(|_| Outcome::NoDriver)
+}
+
+/// # Safety
+///
+/// `out` is null or valid.
+unsafe fn answer<T>(out: *mut T, compute: impl FnOnce() -> Result<T, Outcome>) -> Outcome {
+    if out.is_null() {
+        return Outcome::InvalidArgument;
+    }
+    // SAFETY: the caller's.
+    compute().map(|value| unsafe { out.write(value) }).err().unwrap_or(Outcome::Ok)
+}
+
+/// # Safety
+///
+/// `string` is null or a C string that outlives the result.
+unsafe fn text<'a>(string: *const c_char) -> Result<&'a [u8], Outcome> {
+    if string.is_null() {
+        return Err(Outcome::InvalidArgument);
+    }
+    // SAFETY: the caller's.
+    Ok(unsafe { CStr::from_ptr(string) }.to_bytes())
+}

@@ -1,0 +1,180 @@
+//! `cuGetProcAddress`: the driver's own answer where it has one, and otherwise the tables'.
+
+use core::ffi::{CStr, c_char, c_int};
+use core::{mem, ptr};
+
+use cushim_abi::{NEWEST, NotFound, Stream, Symbol};
+use cushim_version::ApiVersion;
+
+use crate::driver::{self, Driver};
+use crate::sys::*;
+use crate::{Address, bind};
+
+type Status = CUdriverProcAddressQueryResult;
+type First = unsafe extern "C" fn(*const c_char, *mut Address, c_int, u64) -> CUresult;
+type Second =
+    unsafe extern "C" fn(*const c_char, *mut Address, c_int, u64, *mut Status) -> CUresult;
+
+/// The arguments that both forms share.
+#[derive(Clone, Copy)]
+struct Query {
+    name: *const c_char,
+    out: *mut Address,
+    version: c_int,
+    flags: u64,
+}
+
+/// The first form, which fails when it finds nothing and then leaves `out` alone.
+pub(crate) unsafe extern "C" fn cuGetProcAddress(
+    name: *const c_char,
+    out: *mut Address,
+    version: c_int,
+    flags: u64,
+) -> CUresult {
+    let Ok(driver) = driver::get() else { return CUDA_ERROR_NOT_INITIALIZED };
+    let query = Query { name, out, version, flags };
+    // SAFETY: the API asks for a C string and a valid pointer, and `First` is this prototype.
+    unsafe {
+        if let Some(native) = query.for_driver(driver, Symbol::cuGetProcAddress) {
+            let result = mem::transmute::<Address, First>(native)(name, out, version, flags);
+            return query.keep_in_the_loop(driver, result);
+        }
+        match query.ask_tables(driver) {
+            Ok(Ok(function)) => out.write(function),
+            Ok(Err(_)) => return CUDA_ERROR_NOT_FOUND,
+            Err(error) => return error,
+        }
+    }
+    CUDA_SUCCESS
+}
+
+/// The second form, which succeeds with a null pointer and a status when it finds nothing.
+pub(crate) unsafe extern "C" fn cuGetProcAddress_v2(
+    name: *const c_char,
+    out: *mut Address,
+    version: c_int,
+    flags: u64,
+    status: *mut Status,
+) -> CUresult {
+    let Ok(driver) = driver::get() else { return CUDA_ERROR_NOT_INITIALIZED };
+    let query = Query { name, out, version, flags };
+    // SAFETY: the API asks for a C string and valid pointers, of which `status` may be null.
+    // `Second` is this prototype.
+    unsafe {
+        if let Some(native) = query.for_driver(driver, Symbol::cuGetProcAddress_v2) {
+            let native = mem::transmute::<Address, Second>(native);
+            return query.keep_in_the_loop(driver, native(name, out, version, flags, status));
+        }
+        let answer = match query.for_driver(driver, Symbol::cuGetProcAddress) {
+            Some(_) => query.ask_first_form(),
+            None => query.ask_tables(driver),
+        };
+        let (function, found) = match answer {
+            Ok(Ok(function)) => (function, CU_GET_PROC_ADDRESS_SUCCESS),
+            Ok(Err(why)) => (ptr::null_mut(), why),
+            Err(error) => return error,
+        };
+        out.write(function);
+        if !status.is_null() {
+            status.write(found);
+        }
+    }
+    CUDA_SUCCESS
+}
+
+/// A function or the status that says why there is none; or else the error for a bad query.
+type Answer = Result<Result<Address, Status>, CUresult>;
+
+impl Query {
+    /// A real driver takes a negative version for a very high one.
+    fn version(self) -> ApiVersion {
+        ApiVersion(self.version.cast_unsigned())
+    }
+
+    /// The driver's own `form`, if it has one and the query is its to answer. Asked for a version
+    /// above its own, a driver fails or gives a variant with another prototype.
+    fn for_driver(self, driver: &Driver, form: Symbol) -> Option<Address> {
+        let version = self.version();
+        driver.export(form).filter(|_| version <= driver.version() || version > NEWEST.api())
+    }
+
+    /// # Safety
+    ///
+    /// `name` is a C string.
+    unsafe fn select(self) -> Result<Symbol, Status> {
+        let is_per_thread =
+            self.flags & u64::from(CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM) != 0;
+        let stream = if is_per_thread { Stream::PerThread } else { Stream::Legacy };
+        // SAFETY: the caller's.
+        let name = unsafe { CStr::from_ptr(self.name) };
+        Symbol::select(name.to_bytes(), self.version(), stream).map_err(|why| match why {
+            NotFound::UnknownName => CU_GET_PROC_ADDRESS_SYMBOL_NOT_FOUND,
+            NotFound::VersionTooLow => CU_GET_PROC_ADDRESS_VERSION_NOT_SUFFICIENT,
+        })
+    }
+
+    fn validate(self) -> Result<(), CUresult> {
+        let known =
+            CU_GET_PROC_ADDRESS_LEGACY_STREAM | CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM;
+        let is_valid = !self.name.is_null() && !self.out.is_null() && self.flags <= known.into();
+        if is_valid { Ok(()) } else { Err(CUDA_ERROR_INVALID_VALUE) }
+    }
+
+    /// # Safety
+    ///
+    /// `name` is null or a C string.
+    unsafe fn ask_tables(self, driver: &Driver) -> Answer {
+        self.validate()?;
+        // Which variant a later toolkit means cannot be known. Recent drivers answer the same.
+        if self.version() > NEWEST.api().max(driver.version()) {
+            return Err(CUDA_ERROR_INVALID_VALUE);
+        }
+        // SAFETY: the caller's, and it is not null.
+        let symbol = unsafe { self.select() };
+        Ok(symbol
+            .and_then(|it| bind::working_target(it).ok_or(CU_GET_PROC_ADDRESS_SYMBOL_NOT_FOUND)))
+    }
+
+    /// # Safety
+    ///
+    /// `name` is null or a C string.
+    unsafe fn ask_first_form(self) -> Answer {
+        self.validate()?;
+        let mut function = ptr::null_mut();
+        // SAFETY: the caller's, and it is not null.
+        unsafe {
+            match cuGetProcAddress(self.name, &mut function, self.version, self.flags) {
+                CUDA_SUCCESS if !function.is_null() => Ok(Ok(function)),
+                CUDA_SUCCESS | CUDA_ERROR_NOT_FOUND => {
+                    Ok(Err(self.select().err().unwrap_or(CU_GET_PROC_ADDRESS_SYMBOL_NOT_FOUND)))
+                }
+                error => Err(error),
+            }
+        }
+    }
+
+    /// Replaces the driver's answer where the library has its own function: a caller that asks
+    /// for `cuGetProcAddress`, as cudart does, goes on to use only that pointer.
+    ///
+    /// # Safety
+    ///
+    /// The driver has just given `result` for this query.
+    unsafe fn keep_in_the_loop(self, driver: &Driver, result: CUresult) -> CUresult {
+        if result != CUDA_SUCCESS || self.validate().is_err() {
+            return result;
+        }
+        // SAFETY: the driver has read the name and written the pointer.
+        unsafe {
+            let name = CStr::from_ptr(self.name);
+            let is_ours = name == Symbol::cuGetProcAddress.c_name()
+                || (driver.is_capped() && name == Symbol::cuDriverGetVersion.c_name());
+            if is_ours
+                && !self.out.read().is_null()
+                && let Ok(symbol) = self.select()
+            {
+                self.out.write(bind::target(symbol));
+            }
+        }
+        result
+    }
+}
