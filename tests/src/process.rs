@@ -1,0 +1,66 @@
+//! Runs a C client.
+
+use std::io::{Read, Seek};
+use std::path::Path;
+use std::process::{Command, ExitStatus, Stdio};
+use std::time::Duration;
+
+use wait_timeout::ChildExt;
+
+/// Long enough for a loaded machine: it is here to turn a hang into a failure.
+const PATIENCE: Duration = Duration::from_secs(120);
+
+/// A command for a program that [`crate::Cc`] built, with an empty environment.
+pub fn command(program: &Path) -> Command {
+    let mut command = match crate::foreign_arch() {
+        Some(arch) => {
+            let mut qemu = Command::new(format!("qemu-{arch}"));
+            qemu.arg("-L").arg(format!("/usr/{arch}-linux-gnu")).arg(program);
+            qemu
+        }
+        None => Command::new(program),
+    };
+    command.env_clear();
+    command
+}
+
+#[derive(Debug)]
+pub struct Finished {
+    pub status: ExitStatus,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+pub trait Finish {
+    /// Runs it to its end. It panics if that does not come.
+    fn finish(&mut self) -> Finished;
+
+    /// Its stdout. It panics unless the program succeeds and leaves stderr empty.
+    #[track_caller]
+    fn succeed(&mut self) -> String {
+        let Finished { status, stdout, stderr } = self.finish();
+        assert!(status.success() && stderr.is_empty(), "{status}\n{stdout}\n{stderr}");
+        stdout
+    }
+}
+
+impl Finish for Command {
+    #[track_caller]
+    fn finish(&mut self) -> Finished {
+        let files = [(); 2].map(|()| tempfile::tempfile().expect("a temporary file"));
+        let [stdout, stderr] = files.each_ref().map(|file| file.try_clone().expect("a descriptor"));
+        let child = self.stdin(Stdio::null()).stdout(stdout).stderr(stderr).spawn();
+        let mut child = child.unwrap_or_else(|error| panic!("cannot run {self:?}: {error}"));
+        let status = child.wait_timeout(PATIENCE).expect("a child to wait for");
+        if status.is_none() {
+            child.kill().and_then(|()| child.wait()).expect("a child to kill");
+        }
+        let [stdout, stderr] = files.map(|mut file| {
+            let mut bytes = Vec::new();
+            file.rewind().and_then(|()| file.read_to_end(&mut bytes)).expect("a readable file");
+            String::from_utf8_lossy(&bytes).into_owned()
+        });
+        let Some(status) = status else { panic!("{self:?} hangs\n{stdout}\n{stderr}") };
+        Finished { status, stdout, stderr }
+    }
+}
