@@ -1,0 +1,5 @@
+//! calls.
+
+pub(crate) fn run() -> anyhow::Result<()> {
+    anyhow::bail!("nothing to measure")
+}

@@ -1,0 +1,5 @@
+//! check.
+
+pub(crate) fn run() -> anyhow::Result<()> {
+    anyhow::bail!("nothing to measure")
+}

@@ -1,0 +1,5 @@
+//! patch.
+
+pub(crate) fn run() -> anyhow::Result<()> {
+    anyhow::bail!("nothing to measure")
+}
