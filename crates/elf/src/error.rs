@@ -16,6 +16,17 @@ pub enum Error {
     Malformed(String),
     #[error("over the limit of {limit} {what}")]
     OverLimit { what: &'static str, limit: u64 },
+    /// A sound file that takes no edit at all.
+    #[error("{0}")]
+    NotEditable(&'static str),
+    /// A sound file that takes only edits that fit in place.
+    #[error(
+        "the edit needs another program header, but {0}; \
+         link the file with a search path at least as long as the new one, or with a stock script"
+    )]
+    NoRoom(&'static str),
+    #[error("a library name or directory is empty, or holds a NUL or a separator")]
+    BadName,
     #[error(transparent)]
     Io(#[from] io::Error),
 }

@@ -7,11 +7,14 @@ pub const SECTIONS: Limit = Limit { most: 1 << 17, what: "section headers" };
 pub const DYNAMIC_ENTRIES: Limit = Limit { most: 1 << 14, what: "dynamic entries" };
 pub const DYNAMIC_TEXT: Limit =
     Limit { most: 1 << 20, what: "bytes of library names and search paths" };
+pub const SEARCH_DIRECTORIES: Limit = Limit { most: 1 << 14, what: "directories in a search path" };
 pub const SYMBOLS: Limit = Limit { most: 1 << 24, what: "dynamic symbols" };
+pub const VERSIONS: Limit = Limit { most: 1 << 16, what: "symbol version records" };
 pub const HASH_CHAIN: Limit = Limit { most: 1 << 16, what: "symbols in one hash chain" };
 pub const RELOCATIONS: Limit = Limit { most: 1 << 26, what: "relocations" };
 pub const IMPORTS: Limit = Limit { most: 1 << 19, what: "imported symbols" };
 pub const IMPORT_TEXT: Limit = Limit { most: 1 << 26, what: "bytes of imported symbols' names" };
+pub const PATCHES: Limit = Limit { most: 1 << 12, what: "places to rewrite in one file" };
 pub const STRING: Limit = Limit { most: 1 << 20, what: "bytes in one string" };
 
 #[derive(Clone, Copy, Debug)]

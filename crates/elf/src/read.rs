@@ -38,6 +38,8 @@ pub struct Elf<'a> {
     pub(crate) sections: Vec<SectionHeader>,
     /// The entries before the first `DT_NULL`.
     pub(crate) dynamic: Vec<Dyn>,
+    /// Where the dynamic section is in the file, with its spare entries.
+    pub(crate) dynamic_range: Range<u64>,
     /// Where the dynamic string table is in the file.
     pub(crate) dynstr: Range<u64>,
 }
@@ -58,7 +60,7 @@ pub enum Kind {
     Static,
     /// What `objcopy --only-keep-debug` leaves: headers whose contents are in another file.
     DebugOnly,
-    /// A relocatable object, a core dump.
+    /// A relocatable object, a core dump, a cubin.
     Other,
 }
 
@@ -94,9 +96,10 @@ impl<'a> Elf<'a> {
             segments: Vec::new(),
             sections: read_sections(reader, &header)?,
             dynamic: Vec::new(),
+            dynamic_range: 0..0,
             dynstr: 0..0,
         };
-        if matches!(header.e_type, ET_EXEC | ET_DYN) {
+        if matches!(header.e_type, ET_EXEC | ET_DYN) && header.e_machine != EM_CUDA {
             elf.read_loadable()?;
         }
         Ok(elf)
@@ -187,6 +190,7 @@ impl<'a> Elf<'a> {
         self.dynamic = self.reader.records(table.start, count, "the dynamic section")?;
         let end = self.dynamic.iter().position(|entry| entry.d_tag == DT_NULL);
         self.dynamic.truncate(end.ok_or_else(|| malformed("the dynamic section has no end"))?);
+        self.dynamic_range = table;
         self.read_names()?;
 
         let is_program = self.header.e_type == ET_EXEC
@@ -233,7 +237,9 @@ impl<'a> Elf<'a> {
         let runpath = self.tag(DT_RUNPATH).map(|index| (SearchTag::Runpath, index));
         let rpath = self.tag(DT_RPATH).map(|index| (SearchTag::Rpath, index));
         if let Some((tag, index)) = runpath.or(rpath) {
-            let directories = SearchPath::split(&text(index)?).map(OsString::from).collect();
+            let list = text(index)?;
+            limits::SEARCH_DIRECTORIES.check(SearchPath::split(&list).count() as u64)?;
+            let directories = SearchPath::split(&list).map(OsString::from).collect();
             self.search_path = Some(SearchPath { tag, directories });
         }
         Ok(())

@@ -6,8 +6,8 @@ use std::ops::Range;
 use std::os::unix::fs::FileExt;
 
 use goblin::container::{Container, Ctx, Endian};
-use scroll::Pread;
-use scroll::ctx::{SizeWith, TryFromCtx};
+use scroll::ctx::{SizeWith, TryFromCtx, TryIntoCtx};
+use scroll::{Pread, Pwrite};
 
 use crate::Result;
 use crate::error::malformed;
@@ -77,6 +77,27 @@ impl<T: for<'a> TryFromCtx<'a, Ctx, Error = goblin::error::Error> + SizeWith<Ctx
     fn size() -> u64 {
         T::size_with(&ELF64) as u64
     }
+}
+
+pub(crate) fn encode<T>(records: impl IntoIterator<Item = T>) -> Vec<u8>
+where
+    T: Record + TryIntoCtx<Ctx, Error = goblin::error::Error>,
+{
+    let mut bytes = Vec::new();
+    for record in records {
+        let offset = bytes.len();
+        bytes.resize(offset + T::size() as usize, 0);
+        bytes.pwrite_with(record, offset, ELF64).expect("the buffer has the record's size");
+    }
+    bytes
+}
+
+pub(crate) fn overlap(a: &Range<u64>, b: &Range<u64>) -> bool {
+    a.start.max(b.start) < a.end.min(b.end)
+}
+
+pub(crate) fn contains(outer: &Range<u64>, inner: &Range<u64>) -> bool {
+    outer.start <= inner.start && inner.end <= outer.end
 }
 
 /// A source whose reads are checked against its size. `what` names the part in an error.

@@ -56,6 +56,21 @@ impl<'a> Strings<'a> {
         Ok(found.strip_suffix(&[0]) == Some(text))
     }
 
+    /// Where the run of text that holds `index` starts. Linkers store `lib` as the tail of `/x/lib`.
+    pub(crate) fn run_start(&mut self, index: u64) -> Result<u64> {
+        let mut end = index;
+        while end > 0 {
+            limits::STRING.check(index - end)?;
+            let start = end.saturating_sub(Self::WINDOW);
+            self.load(start, end - start)?;
+            if let Some(terminator) = self.window.iter().rposition(|&byte| byte == 0) {
+                return Ok(start + terminator as u64 + 1);
+            }
+            end = start;
+        }
+        Ok(0)
+    }
+
     fn load(&mut self, index: u64, length: u64) -> Result<()> {
         self.window = self.reader.bytes(self.table.start + index, length, "a string table")?;
         self.start = index;

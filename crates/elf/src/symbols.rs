@@ -131,7 +131,6 @@ impl Elf<'_> {
 }
 
 pub(crate) struct HashTable {
-    #[expect(dead_code, reason = "the editor moves hash tables")]
     pub(crate) range: Range<u64>,
     /// One more than the highest symbol that the table covers.
     symbols: u64,

@@ -1,0 +1,132 @@
+//! Rewrites the dynamic section and what refers to its strings.
+
+use std::collections::HashMap;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+
+use goblin::elf::dynamic::*;
+
+use crate::dynstr::Dynstr;
+use crate::error::malformed;
+use crate::layout::Layout;
+use crate::source::{Record, encode};
+use crate::{Elf, Plan, Result};
+
+const DT_AUXILIARY: u64 = 0x7fff_fffd;
+const DT_FILTER: u64 = 0x7fff_ffff;
+
+/// The tags whose values are indexes into the string table.
+const STRING_TAGS: [u64; 9] = [
+    DT_NEEDED,
+    DT_SONAME,
+    DT_RPATH,
+    DT_RUNPATH,
+    DT_CONFIG,
+    DT_DEPAUDIT,
+    DT_AUDIT,
+    DT_AUXILIARY,
+    DT_FILTER,
+];
+
+/// The tags whose values are the addresses of tables that may move.
+pub(crate) const MOVABLE_TAGS: [u64; 7] =
+    [DT_STRTAB, DT_SYMTAB, DT_HASH, DT_GNU_HASH, DT_VERSYM, DT_VERDEF, DT_VERNEED];
+
+pub(crate) struct Target<'t> {
+    /// One item for each `DT_NEEDED` entry of the file, `None` to drop it, and then the additions.
+    pub(crate) needed: &'t [Option<&'t OsStr>],
+    /// The name that each of the file's dependencies goes by from now on.
+    pub(crate) renamed: &'t [OsString],
+    /// `None` leaves the search path alone, and an empty one removes it.
+    pub(crate) search_path: Option<OsString>,
+}
+
+#[derive(Clone, Copy)]
+enum Value<'t> {
+    Kept(u64),
+    Text(&'t OsStr),
+}
+
+pub(crate) fn rewrite<'a>(elf: &Elf<'a>, target: &Target) -> Result<Plan<'a>> {
+    if elf.dynstr.is_empty() {
+        return Err(malformed("the dynamic string table is missing"));
+    }
+    let entries = entries(elf, target);
+    let versions = elf.versions()?;
+
+    // The loader asserts that each version requirement names a library that it has loaded.
+    let renames: HashMap<_, _> =
+        elf.needed.iter().zip(target.renamed).filter(|(old, new)| old != new).collect();
+    let mut strings = elf.strings();
+    let mut kept = versions.names;
+    let mut dropped = Vec::new();
+    let mut requirements = Vec::new();
+    for file in versions.files {
+        match renames.get(&OsString::from(OsStr::from_bytes(strings.get(file.name)?))) {
+            Some(&new) => {
+                dropped.push(file.name);
+                requirements.push((file.field, new));
+            }
+            None => kept.push(file.name),
+        }
+    }
+    let old_names = elf.dynamic.iter().filter(|entry| STRING_TAGS.contains(&entry.d_tag));
+    dropped.extend(old_names.map(|entry| entry.d_val));
+    kept.extend(entries.iter().filter_map(|&(tag, value)| match value {
+        Value::Kept(index) if STRING_TAGS.contains(&tag) => Some(index),
+        _ => None,
+    }));
+
+    let mut dynstr = Dynstr::new(elf, dropped, kept)?;
+    let mut dynamic: Vec<Dyn> = Vec::new();
+    for (d_tag, value) in entries {
+        let d_val = match value {
+            Value::Kept(value) => value,
+            Value::Text(text) => dynstr.insert(text),
+        };
+        dynamic.push(Dyn { d_tag, d_val });
+    }
+    let requirements: Vec<_> =
+        requirements.into_iter().map(|(field, name)| (field, dynstr.insert(name))).collect();
+
+    let dynamic_size = (dynamic.len() as u64 + 1) * <Dyn as Record>::size();
+    let (layout, mut plan) = Layout::new(elf, dynstr.size(), dynamic_size)?;
+    for entry in &mut dynamic {
+        if entry.d_tag == DT_STRSZ {
+            entry.d_val = dynstr.size();
+        } else if MOVABLE_TAGS.contains(&entry.d_tag) {
+            entry.d_val = layout.address(entry.d_val);
+        }
+    }
+    let mut bytes = encode(dynamic);
+    bytes.resize((layout.dynamic.end - layout.dynamic.start) as usize, 0);
+    plan.put(layout.dynamic.start, bytes);
+    dynstr.write(&mut plan, layout.offset(elf.dynstr.start));
+    for (field, index) in requirements {
+        plan.put(layout.offset(field), (index as u32).to_le_bytes().into());
+    }
+    Ok(plan)
+}
+
+/// The new dynamic section, in the old order, with additions after the last dependency.
+fn entries<'t>(elf: &Elf, target: &'t Target) -> Vec<(u64, Value<'t>)> {
+    let search_path = target.search_path.as_deref();
+    let mut needed = elf.needed.iter().zip(target.needed);
+    let mut entries = Vec::new();
+    for &Dyn { d_tag, d_val } in &elf.dynamic {
+        let value = match (d_tag, search_path) {
+            (DT_NEEDED, _) => needed.next().and_then(|(old, &new)| {
+                Some(if new? == old { Value::Kept(d_val) } else { Value::Text(new?) })
+            }),
+            // Older linkers write both tags.
+            (DT_RPATH | DT_RUNPATH, Some(text)) => (!text.is_empty()).then_some(Value::Text(text)),
+            _ => Some(Value::Kept(d_val)),
+        };
+        entries.extend(value.map(|value| (d_tag, value)));
+    }
+    let libraries = target.needed[elf.needed.len()..].iter().flatten().map(|&it| (DT_NEEDED, it));
+    let runpath = search_path.filter(|_| elf.search_path.is_none()).map(|it| (DT_RUNPATH, it));
+    let place = entries.iter().rposition(|&(tag, _)| tag == DT_NEEDED).map_or(0, |last| last + 1);
+    entries.splice(place..place, libraries.chain(runpath).map(|(tag, it)| (tag, Value::Text(it))));
+    entries
+}

@@ -1,0 +1,110 @@
+//! Finds the metadata that can move, because only headers and dynamic entries point to it.
+
+use std::ops::Range;
+
+use goblin::elf::dynamic::DT_SYMTAB;
+use goblin::elf::program_header::{PT_DYNAMIC, PT_GNU_PROPERTY, PT_INTERP, PT_NOTE};
+use goblin::elf::section_header::*;
+use goblin::elf::sym::Sym;
+
+use crate::dynamic::MOVABLE_TAGS;
+use crate::error::malformed;
+use crate::source::{Record, contains, overlap};
+use crate::{Elf, ProgramHeader, Result, SectionHeader};
+
+/// No table asks for more. Pieces keep their offset modulo this, and so their alignment.
+pub(crate) const ALIGNMENT: u64 = 16;
+
+/// The segments whose contents can move.
+pub(crate) const MOVABLE_SEGMENTS: [u32; 4] = [PT_INTERP, PT_NOTE, PT_GNU_PROPERTY, PT_DYNAMIC];
+
+/// The movable pieces of a file: ranges of it that are sorted and disjoint, and move as a whole.
+pub(crate) struct Movable<'e> {
+    elf: &'e Elf<'e>,
+    pieces: Vec<Range<u64>>,
+}
+
+impl<'e> Movable<'e> {
+    pub(crate) fn find(elf: &'e Elf<'e>) -> Result<Self> {
+        let mut ranges = vec![elf.dynstr.clone()];
+        for segment in &elf.segments {
+            if MOVABLE_SEGMENTS.contains(&segment.p_type) {
+                ranges.extend(elf.file_range(segment.p_vaddr, segment.p_filesz, "").ok());
+            }
+        }
+        let is_tagged = |address| MOVABLE_TAGS.iter().any(|&tag| elf.tag(tag) == Some(address));
+        for section in elf.sections.iter().filter(|section| section.is_alloc()) {
+            let is_movable = match section.sh_type {
+                SHT_DYNSYM | SHT_HASH | SHT_GNU_HASH => is_tagged(section.sh_addr),
+                SHT_GNU_VERSYM | SHT_GNU_VERDEF | SHT_GNU_VERNEED => is_tagged(section.sh_addr),
+                kind => kind == SHT_NOTE,
+            };
+            if is_movable {
+                ranges.extend(elf.file_range(section.sh_addr, section.sh_size, "").ok());
+            }
+        }
+        if !elf.has_sections() {
+            ranges.extend(elf.sysv_hash()?.into_iter().chain(elf.gnu_hash()?).map(|it| it.range));
+            if let Some(address) = elf.tag(DT_SYMTAB) {
+                let size = elf.symbol_count()? * <Sym as Record>::size();
+                ranges.push(elf.file_range(address, size, "the dynamic symbol table")?);
+            }
+        }
+
+        // A note segment holds several sections, and the property segment is one of those.
+        ranges.retain(|range| !range.is_empty());
+        ranges.sort_by_key(|range| range.start);
+        ranges.dedup_by(|next, piece| {
+            let merge = overlap(piece, next);
+            if merge {
+                piece.end = piece.end.max(next.end);
+            }
+            merge
+        });
+        for table in [&elf.dynstr, &elf.dynamic_range] {
+            if !ranges.contains(table) {
+                return Err(malformed("its tables overlap"));
+            }
+        }
+        Ok(Movable { elf, pieces: ranges })
+    }
+
+    /// The pieces that must move to empty `area`, or `None` if something else is in it.
+    pub(crate) fn within(&self, area: &Range<u64>) -> Result<Option<Vec<Range<u64>>>> {
+        let pieces: Vec<_> = self.pieces.iter().filter(|it| overlap(it, area)).cloned().collect();
+        let is_clear = if self.elf.has_sections() {
+            let sections = self.elf.sections.iter().filter_map(section_range);
+            sections.filter(|it| overlap(it, area)).all(|section| {
+                let next = pieces.partition_point(|piece| piece.end <= section.start);
+                pieces.get(next).is_some_and(|piece| contains(piece, &section))
+            })
+        } else {
+            self.is_padding_between(&pieces, area)?
+        };
+        Ok(is_clear.then_some(pieces))
+    }
+
+    /// Without section headers, only a few zeros are known not to be code or data.
+    fn is_padding_between(&self, pieces: &[Range<u64>], area: &Range<u64>) -> Result<bool> {
+        let starts = [area.start].into_iter().chain(pieces.iter().map(|piece| piece.end));
+        let ends = pieces.iter().map(|piece| piece.start).chain([area.end]);
+        for (start, end) in starts.zip(ends).filter(|(start, end)| start < end) {
+            if end - start > <ProgramHeader as Record>::size()
+                || self.elf.reader.bytes(start, end - start, "padding")?.iter().any(|&it| it != 0)
+            {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+}
+
+/// The bytes of the file that a section takes up.
+pub(crate) fn section_range(section: &SectionHeader) -> Option<Range<u64>> {
+    (!matches!(section.sh_type, SHT_NULL | SHT_NOBITS))
+        .then(|| section.sh_offset..section.sh_offset.saturating_add(section.sh_size))
+}
+
+pub(crate) fn segment_range(segment: &ProgramHeader) -> Range<u64> {
+    segment.p_offset..segment.p_offset.saturating_add(segment.p_filesz)
+}
