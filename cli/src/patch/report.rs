@@ -1,0 +1,87 @@
+//! Prints what a run did. It comes last, so that a closed pipe cannot leave a tree half patched.
+
+use std::ffi::OsStr;
+use std::io::{self, BufWriter, Write};
+
+use anyhow::{Result, bail};
+use cushim_elf::Change;
+
+use super::Verdict;
+use crate::Outcome;
+use crate::text::printable;
+use crate::walk::Found;
+
+pub(super) fn print(files: &[Found], verdicts: Vec<Verdict>, dry_run: bool) -> Result<Outcome> {
+    let (mut changed, mut unchanged, mut skipped, mut failed) = (0, 0, 0, 0);
+    for (found, verdict) in files.iter().zip(&verdicts) {
+        let path = || printable(found.path());
+        match verdict {
+            Verdict::Changed(_) => changed += 1,
+            Verdict::Unchanged => unchanged += 1,
+            Verdict::Skipped(_) => skipped += 1,
+            Verdict::Damaged(error) => {
+                skipped += 1;
+                warn(&format!("skipped {}: {error:#}", path()));
+            }
+            Verdict::Failed(error) => {
+                failed += 1;
+                _ = writeln!(io::stderr(), "error: {}: {error:#}", path());
+            }
+        }
+    }
+
+    let mut out = BufWriter::new(io::stdout().lock());
+    let verb = if dry_run { "would patch" } else { "patched" };
+    let printed = print_files(&mut out, files, &verdicts, verb).and_then(|()| {
+        writeln!(out, "{verb} {}; {unchanged} unchanged, {skipped} skipped", count(changed))?;
+        out.flush()
+    });
+    if failed > 0 {
+        bail!("could not patch {}", count(failed));
+    }
+    printed?;
+    Ok(if dry_run && changed > 0 { Outcome::Finding } else { Outcome::Fine })
+}
+
+pub(super) fn warn(message: &str) {
+    _ = writeln!(io::stderr(), "warning: {message}");
+}
+
+fn print_files(
+    out: &mut impl Write,
+    files: &[Found],
+    verdicts: &[Verdict],
+    verb: &str,
+) -> io::Result<()> {
+    for (found, verdict) in files.iter().zip(verdicts) {
+        match verdict {
+            Verdict::Changed(changes) => {
+                writeln!(out, "{verb} {}", printable(found.path()))?;
+                for link in &found.names[1..] {
+                    writeln!(out, "  hard link: {}", printable(&link.shown))?;
+                }
+                changes.iter().try_for_each(|change| writeln!(out, "  {}", describe(change)))?;
+            }
+            Verdict::Skipped(why) if found.named => {
+                writeln!(out, "skipped {}: {why}", printable(found.path()))?;
+            }
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+fn describe(change: &Change) -> String {
+    let list = |list: &OsStr| if list.is_empty() { "(none)".to_owned() } else { printable(list) };
+    match change {
+        Change::AddNeeded(library) => format!("NEEDED: + {}", printable(library)),
+        Change::ReplaceNeeded { old, new } => {
+            format!("NEEDED: {} -> {}", printable(old), printable(new))
+        }
+        Change::SearchPath { tag, old, new } => format!("{tag}: {} -> {}", list(old), list(new)),
+    }
+}
+
+fn count(files: usize) -> String {
+    format!("{files} {}", if files == 1 { "file" } else { "files" })
+}

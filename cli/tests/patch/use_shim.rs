@@ -1,0 +1,140 @@
+//! `--use-shim`, with the real shim over a simulated driver.
+
+use std::process::Command;
+
+use cushim_tests::patching::{Form, Lab};
+use cushim_tests::{Simulated, shim, stand_in};
+use insta::assert_snapshot;
+
+use crate::layout::overwrite;
+use crate::{lab, shown, transcript};
+
+const STUB: &str = "int cuDriverGetVersion(int *version) { return 34; }";
+
+const CLIENT: &str = r#"
+#include <stdio.h>
+int cuDriverGetVersion(int *), cudaDriverGetVersion(int *);
+int main(void) {
+    int version = 0, status = GET_VERSION(&version);
+    return printf("%d %d", status, version) < 0;
+}"#;
+
+/// A test double for cudart, which opens the driver by name and bears the marks that identify it.
+const RUNTIME: &str = r#"
+#include <dlfcn.h>
+__thread char state[16] __attribute__((aligned(4096)));
+const char marks[] = "/cudart.shm.";
+int cudaDriverGetVersion(int *version) {
+    void *driver = dlopen("libcuda.so.1", RTLD_NOW);
+    return driver ? ((int (*)(int *))dlsym(driver, "cuDriverGetVersion"))(version) : 35;
+}"#;
+
+const DRIVER_API: &str = "-DGET_VERSION=cuDriverGetVersion";
+const RUNTIME_API: &str = "-DGET_VERSION=cudaDriverGetVersion";
+
+fn toolkit() -> Lab {
+    let lab = lab();
+    lab.copy(shim(), "shim/libcuda_shim.so.1");
+    lab.library("cuda/stubs/libcuda.so.1", STUB, &[]);
+    lab.library("cuda/libcudart.so.13", RUNTIME, &["-ldl"]);
+    lab.write("runtime.c", RUNTIME);
+    lab
+}
+
+#[test]
+fn every_way_of_using_cuda_reaches_the_driver() {
+    let lab = toolkit();
+    let rpath = "-Wl,--enable-new-dtags,-rpath,$ORIGIN/../cuda/stubs:$ORIGIN/../cuda";
+    let clients: [(_, _, &[_]); 4] = [
+        ("tree/linked", Form::Pie, &[DRIVER_API, "cuda/stubs/libcuda.so.1", rpath]),
+        ("tree/shared-cudart", Form::Pie, &[RUNTIME_API, "cuda/libcudart.so.13", rpath]),
+        ("tree/static-cudart", Form::Pie, &[RUNTIME_API, "runtime.c", "-s", "-ldl", rpath]),
+        ("tree/underlinked", Form::Shared, &[DRIVER_API, "-shared", "-fPIC"]),
+    ];
+    for (name, form, flags) in clients {
+        lab.compile(name, CLIENT, flags);
+        let unpatched = lab.load(name, form);
+        assert!(["34 0", "35 0", ""].contains(&&*unpatched.stdout), "{unpatched:?}");
+    }
+    lab.library("tree/bystander", "int cuCim(); int f() { return cuCim(); }", &[rpath]);
+    lab.copy(shim(), "tree/shim");
+    lab.copy(stand_in(), "tree/stand-in");
+    lab.copy("cuda/stubs/libcuda.so.1", "tree/stub");
+
+    let args = ["tree", "--use-shim", "--lib-dir", "cuda", "--lib-dir", "shim"];
+    assert_snapshot!(lab.patch(args), @"
+    patched tree/linked
+      NEEDED: libcuda.so.1 -> libcuda_shim.so.1
+      RUNPATH: $ORIGIN/../cuda/stubs:$ORIGIN/../cuda -> $ORIGIN/../cuda:/LAB/shim
+    patched tree/shared-cudart
+      NEEDED: + libcuda_shim.so.1
+      RUNPATH: $ORIGIN/../cuda/stubs:$ORIGIN/../cuda -> $ORIGIN/../cuda:/LAB/shim
+    patched tree/static-cudart
+      NEEDED: + libcuda_shim.so.1
+      RUNPATH: $ORIGIN/../cuda/stubs:$ORIGIN/../cuda -> $ORIGIN/../cuda:/LAB/shim
+    patched tree/underlinked
+      NEEDED: + libcuda_shim.so.1
+      RUNPATH: (none) -> /LAB/shim
+    patched 4 files; 4 unchanged, 0 skipped
+    ");
+    let driver = Simulated::new("12.2").build();
+    for (name, form, _) in clients {
+        let mut client = Command::new(lab.path(if form == Form::Shared { "host" } else { name }));
+        let ended = lab.run(client.arg(name).env_clear().env("CUDA_SHIM_DRIVER", &driver));
+        assert_eq!(ended.stdout, "0 12020", "{name}: {ended:?}");
+        assert!(!lab.holds(name, "stubs"));
+    }
+}
+
+#[test]
+fn stub_directories() {
+    let check = |directory: &str, expected| {
+        assert_eq!(cuda_shim::patch::is_stub_directory(directory), expected, "{directory}");
+    };
+    check("/usr/local/cuda/lib64/stubs", true);
+    check("$ORIGIN/../lib/stubs/", true);
+    check("/nix/store/hash-cuda_cudart-12.8.90-stubs/lib", true);
+    check("/home/stubs/project/lib", false);
+    check("/usr/local/cuda/lib64", false);
+}
+
+#[test]
+fn the_shim_that_is_installed_with_the_command_is_the_default() {
+    let lab = toolkit();
+    lab.copy(env!("CARGO_BIN_EXE_cuda-shim"), "prefix/bin/cuda-shim");
+    lab.copy(shim(), "prefix/lib/libcuda_shim.so.1");
+    lab.compile("client", CLIENT, &[DRIVER_API, "cuda/stubs/libcuda.so.1"]);
+    // The other of the two machines.
+    lab.copy("client", "foreign");
+    overwrite(&lab, "foreign", 18, &[if cfg!(target_arch = "x86_64") { 183 } else { 62 }]);
+    let foreign = lab.read("foreign");
+
+    let mut command = Command::new(lab.path("prefix/bin/cuda-shim"));
+    let ended = lab.run(command.args(["patch", "--use-shim", "foreign", "client"]));
+    assert_snapshot!(transcript(ended), @"
+    error: foreign: no --lib-dir holds libcuda_shim.so.1 for MACHINE; add one that does
+    error: could not patch 1 file
+    patched client
+      NEEDED: libcuda.so.1 -> libcuda_shim.so.1
+      RUNPATH: (none) -> /LAB/prefix/lib
+    patched 1 file; 0 unchanged, 0 skipped
+    exit 2
+    ");
+    assert_eq!(lab.read("foreign"), foreign);
+}
+
+#[test]
+fn an_import_that_the_shim_lacks_is_reported() {
+    let lab = toolkit();
+    let source =
+        "int cuFromTheFuture(), cuFileRead(); int f() { return cuFromTheFuture() + cuFileRead(); }";
+    lab.library("lib.so", source, &["-Wl,--no-as-needed", "cuda/stubs/libcuda.so.1"]);
+    assert_snapshot!(shown(&lab, "lib.so --use-shim --lib-dir shim"), @"
+    warning: lib.so imports cuFromTheFuture, which the shim does not export; if that comes from the driver, the file needs a newer cuda-shim
+    patched lib.so
+      NEEDED: libcuda.so.1 -> libcuda_shim.so.1
+      RUNPATH: (none) -> /LAB/shim
+    patched 1 file; 0 unchanged, 0 skipped
+    exit 0
+    ");
+}
