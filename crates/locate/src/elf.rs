@@ -137,10 +137,20 @@ impl<'a> Library<'a> {
         if self.export(b"cushim_abi_version\0").is_some() {
             return Err(Flaw::Shim);
         }
-        let init = self.export(b"cuInit\0").ok_or(Flaw::NotADriver)?;
+        let Some(init) = self.export(b"cuInit\0") else {
+            return if self.is_facade() { Ok(()) } else { Err(Flaw::NotADriver) };
+        };
         // The toolkit's stub can call nothing. One that was rebuilt still gives itself away.
         let is_stub = !self.tags.reaches_out || self.read(init, 32).is_some_and(|it| gives_34(&it));
         if is_stub { Err(Flaw::Stub) } else { Ok(()) }
+    }
+
+    /// Whether it has the driver's soname and may leave the API to a library of its own.
+    fn is_facade(&self) -> bool {
+        let cannot_provide: [&[u8]; 3] = [b"libc.", b"ld-linux", b"libcuda_shim."];
+        let may_provide =
+            |name: Cow<'_, [u8]>| !cannot_provide.iter().any(|it| name.starts_with(it));
+        self.has_driver_soname() && self.needed().any(may_provide)
     }
 
     pub fn note(&self) -> Option<Note> {
@@ -170,9 +180,9 @@ impl<'a> Library<'a> {
         needed.filter_map(|(_, offset)| self.string(offset, MAX_NAME))
     }
 
-    /// Its soname, in the form of [`Self::needed`].
-    pub(crate) fn soname(&self) -> Option<Cow<'a, [u8]>> {
-        self.string(self.tags.soname?, MAX_NAME)
+    pub(crate) fn has_driver_soname(&self) -> bool {
+        let soname = self.tags.soname.and_then(|offset| self.string(offset, MAX_NAME));
+        soname.is_some_and(|name| name.starts_with(b"libcuda.so.1\0"))
     }
 
     pub(crate) fn has_search_path(&self) -> bool {

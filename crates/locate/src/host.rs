@@ -10,7 +10,7 @@ use core::fmt;
 use cushim_version::{ApiVersion, DriverRelease};
 
 use crate::cache::{self, Cache};
-use crate::fs::{self, File, FileId, Root};
+use crate::fs::{self, File, Root};
 use crate::loader::{Objects, SearchPath};
 use crate::{note, process};
 
@@ -39,7 +39,7 @@ pub struct Host {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Module {
     Running(DriverRelease),
-    /// Its device is there, but a sandbox hides its release.
+    /// It is there, but a sandbox hides its release.
     Hidden,
     Absent,
 }
@@ -78,6 +78,11 @@ impl Host {
         self.root.locate(path.as_bytes()).into_owned()
     }
 
+    /// Whether `CUDA_SHIM_ROOT` is in effect.
+    pub fn has_root(&self) -> bool {
+        !self.root.0.is_empty()
+    }
+
     /// The start of a text file of the host's.
     pub fn text(&self, path: &[u8]) -> Option<Vec<u8>> {
         File::open(&self.root.locate(path)).ok()??.read(0, MAX_TEXT).ok()
@@ -86,12 +91,13 @@ impl Host {
     pub fn module(&self) -> Module {
         *self.module.get_or_init(|| {
             let read = |path: &[u8]| release_in(&self.text(path)?);
-            let has_device = || FileId::of(&self.root.locate(b"/dev/nvidiactl")).is_some();
+            // `/dev/nvidiactl` proves nothing: a driver that runs as root creates it regardless.
+            let is_there = || fs::is_directory(&self.root.locate(b"/proc/driver/nvidia"));
             match read(b"/sys/module/nvidia/version")
                 .or_else(|| read(b"/proc/driver/nvidia/version"))
             {
                 Some(release) => Module::Running(release),
-                None if has_device() => Module::Hidden,
+                None if is_there() => Module::Hidden,
                 None => Module::Absent,
             }
         })
@@ -119,7 +125,7 @@ impl Host {
 
     /// The cache that the loader reads, which knows nothing of the root.
     pub(crate) fn loaders_cache(&self) -> &Cache {
-        if self.root.0.is_empty() {
+        if !self.has_root() {
             return self.cache();
         }
         self.real_cache.get_or_init(|| Cache::read(cache::PATH))

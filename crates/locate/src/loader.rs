@@ -75,8 +75,7 @@ impl Objects {
     /// This must not allocate. The loader holds a lock here that `fork` does not reset, and a
     /// thread that waits for `malloc` while another forks would leave it held in the child.
     fn note(&mut self, name: &CStr, library: &Library<'_>) {
-        let is_driver = library.soname().is_some_and(|it| it.starts_with(b"libcuda.so.1\0"))
-            || name.to_bytes().ends_with(b"/libcuda.so.1");
+        let is_driver = library.has_driver_soname() || name.to_bytes().ends_with(b"/libcuda.so.1");
         let fits = name.count_bytes() <= self.driver.capacity();
         if is_driver && fits && self.driver.is_empty() && library.identify().is_ok() {
             self.driver.extend_from_slice(name.to_bytes());

@@ -76,7 +76,7 @@ impl Source {
 
     /// The directories that it stands for, as this process reaches them. The cache lists files, so
     /// it has none.
-    pub fn directories(self, host: &Host) -> Vec<Vec<u8>> {
+    pub(crate) fn directories(self, host: &Host) -> Vec<Vec<u8>> {
         let mut directories = Vec::new();
         _ = self.each_directory::<()>(host, &mut |directory| {
             directories.push(directory.to_vec());

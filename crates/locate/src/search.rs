@@ -9,7 +9,9 @@ use core::ops::ControlFlow;
 use crate::candidate::release_of;
 use crate::fs::{self, FileId};
 use crate::host::Module;
-use crate::{Candidate, DRIVER_SONAME, Driver, Flaw, Host, Loaded, Source, companions, loader};
+use crate::{
+    Candidate, DRIVER_SONAME, Driver, Flaw, Host, Loaded, Source, cache, companions, loader,
+};
 
 /// A search in progress.
 #[derive(Debug)]
@@ -109,6 +111,19 @@ impl<'a> Search<'a> {
     pub fn exhaust(&mut self) {
         for &stage in core::mem::take(&mut self.remaining) {
             _ = self.run(stage, false);
+        }
+    }
+
+    /// The directories, and the cache, that a whole search looks in.
+    pub fn places(&self) -> Vec<Vec<u8>> {
+        let host = self.host;
+        let places = |source: &Source| match source {
+            Source::Cache => Vec::from([host.root.locate(cache::PATH).into_owned()]),
+            _ => source.directories(host),
+        };
+        match host.only {
+            Some(_) => places(&Source::Override),
+            None => Source::ORDINARY.iter().chain([&Source::Compat]).flat_map(places).collect(),
         }
     }
 
