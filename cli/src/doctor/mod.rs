@@ -1,13 +1,57 @@
 //! `cuda-shim doctor`.
 
-use anyhow::{Result, bail};
+mod advice;
+mod gpus;
+mod render;
+mod report;
+mod trial;
 
-use crate::Outcome;
+use std::ffi::OsStr;
+use std::io::Write;
+use std::os::unix::ffi::OsStrExt;
+use std::time::Duration;
 
-/// doctor.
+use anyhow::Result;
+use cushim_locate::Host;
+
+use self::report::Report;
+use crate::{Outcome, text};
+
+/// Show which driver the shim chooses on this host, why, and what to do if it does not work.
+///
+/// It lists the kernel module, the GPUs, every candidate with its verdict and the driver's
+/// companion libraries, and tries cuInit in a child process. The exit status is 0 if that succeeds.
 #[derive(Debug, clap::Args)]
-pub struct Args {}
+pub struct Args {
+    /// Print the same as JSON
+    #[arg(long)]
+    json: bool,
 
-pub fn run(_: Args) -> Result<Outcome> {
-    bail!("nothing was asked for")
+    /// How long to wait for the driver to load and initialise
+    #[arg(long, value_name = "SECONDS", default_value_t = 60)]
+    #[arg(value_parser = clap::value_parser!(u64).range(1..=86_400))]
+    timeout: u64,
+
+    /// Be the child process.
+    #[arg(long, hide = true)]
+    trial: bool,
+}
+
+pub fn run(args: Args) -> Result<Outcome> {
+    let host = Host::current();
+    if args.trial {
+        return trial::perform(&host);
+    }
+    let report = Report::new(&host, trial::observe(Duration::from_secs(args.timeout))?);
+    let mut stdout = anstream::stdout().lock();
+    if args.json {
+        writeln!(stdout, "{}", serde_json::to_string_pretty(&report)?)?;
+    } else {
+        render::write(&mut stdout, &report)?;
+    }
+    Ok(if report.ok { Outcome::Fine } else { Outcome::Finding })
+}
+
+fn printable_bytes(bytes: impl AsRef<[u8]>) -> String {
+    text::printable(OsStr::from_bytes(bytes.as_ref()))
 }

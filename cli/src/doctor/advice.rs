@@ -1,0 +1,260 @@
+//! Turns the findings into warnings, and into what to do.
+
+use std::env;
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use cushim_locate::companions::{self, NVML, PTX_COMPILER};
+use cushim_locate::host::Module;
+use cushim_locate::{Candidate, DRIVER_SONAME, Driver, Fit, Flaw, Host};
+use cushim_version::{ApiVersion, DriverRelease};
+use rustix::fs::Access;
+use rustix::io::Errno;
+
+use super::gpus::Gpu;
+use super::printable_bytes;
+use super::report::Companion;
+use super::trial::Init;
+
+/// Forward-compatibility releases, newest first: the branch, what it offers, and the kernel
+/// branches that its note lists. Conformance compares them with the real libraries.
+const COMPAT_RELEASES: [(u32, ApiVersion, &[u32]); 3] = [
+    (595, ApiVersion::new(13, 2), &[535, 570, 580, 590, 595]),
+    (590, ApiVersion::new(13, 1), &[535, 550, 570, 575, 580, 590]),
+    (575, ApiVersion::new(12, 9), &[535, 550, 560, 565, 570, 575]),
+];
+
+pub(super) struct Case<'a> {
+    pub(super) host: &'a Host,
+    pub(super) gpus: &'a [Gpu],
+    pub(super) candidates: &'a [Candidate],
+    pub(super) chosen: Option<(&'a [u8], &'a Driver)>,
+    pub(super) offers: Option<ApiVersion>,
+    pub(super) companions: &'a [Companion],
+    pub(super) init: &'a Init,
+}
+
+impl Case<'_> {
+    pub(super) fn warnings(&self) -> Vec<String> {
+        let mut warnings = self.host.complaints.clone();
+        let tables = cushim_abi::NEWEST.api();
+        if let Some(offers) = self.offers.filter(|&offers| offers > tables) {
+            warnings.push(format!(
+                "The driver offers CUDA {offers}, but this shim's tables end at {tables}. Newer \
+                 entry points can be reached only through cuGetProcAddress, or under \
+                 `cuda-shim run --direct`. Upgrade cuda-shim."
+            ));
+        }
+        if let Some((minimum, offers)) = self.host.minimum.zip(self.offers)
+            && offers < minimum
+        {
+            warnings.push(format!(
+                "CUDA_SHIM_MIN_DRIVER asks for {minimum}, but no driver that can work offers it."
+            ));
+        }
+        if env::var_os("CUDA_SHIM_MAX_DRIVER").is_some_and(|value| !value.is_empty()) {
+            warnings.push(
+                "CUDA_SHIM_MAX_DRIVER is set, so programs see an older driver than is shown here."
+                    .into(),
+            );
+        }
+        warnings.extend(self.without_the_shim());
+        warnings.extend(self.companions.iter().filter_map(|it| self.about_companion(it)));
+        warnings
+    }
+
+    pub(super) fn advice(&self) -> Vec<String> {
+        let Some((path, driver)) = self.chosen else {
+            return [self.find_a_driver()].into_iter().chain(self.compatibility()).collect();
+        };
+        let path = printable_bytes(path);
+        let advice = match *self.init {
+            Init::Returned { code: 0, .. } => "Nothing: the driver works.".into(),
+            Init::Returned { code, .. } => {
+                self.mend_fit(&path, driver.fit).unwrap_or_else(|| self.mend_error(code))
+            }
+            Init::TimedOut { .. } => "The driver hangs. Look for Xid errors in `dmesg`. If the \
+                                      host has many GPUs, try a longer --timeout."
+                .into(),
+            Init::Crashed { .. } | Init::NoDriver => format!(
+                "{path} crashes. Reinstall it, or set CUDA_SHIM_DRIVER to another candidate."
+            ),
+        };
+        [advice].into_iter().chain(self.compatibility()).collect()
+    }
+
+    fn find_a_driver(&self) -> String {
+        if let Some(only) = &self.host.only {
+            return format!(
+                "CUDA_SHIM_DRIVER={} gives no driver, and nothing else is tried while it is set. \
+                 Unset it, or point it at the driver's {DRIVER_SONAME}.",
+                printable_bytes(only)
+            );
+        }
+        let release = match self.host.module() {
+            Module::Running(release) => format!(" of release {release}"),
+            Module::Hidden => String::new(),
+            Module::Absent => return self.load_the_module(),
+        };
+        format!(
+            "The kernel module runs, but no usable {DRIVER_SONAME} was found. Install the \
+             driver's libraries{release}, or set CUDA_SHIM_DRIVER if they are somewhere else. \
+             Start a container with GPU access (`docker run --gpus all`) and with `compute` in \
+             NVIDIA_DRIVER_CAPABILITIES."
+        )
+    }
+
+    fn load_the_module(&self) -> String {
+        if self.access("/dev/dxg", Access::EXISTS).is_ok() {
+            return "This is WSL. Install NVIDIA's driver in Windows, not in Linux: its libraries \
+                    then appear in /usr/lib/wsl/lib."
+                .into();
+        }
+        match self.gpus.first() {
+            Some(Gpu { address, bound_to: Some(other), .. }) if other != "nvidia" => format!(
+                "The GPU at {address} is bound to {other}. Install NVIDIA's driver, keep {other} \
+                 from claiming the GPU, and reboot."
+            ),
+            Some(_) => "NVIDIA's kernel module is not loaded. Install the driver if need be, then \
+                        run `sudo modprobe nvidia`. If that fails, `dmesg` says why; Secure Boot \
+                        refuses a module that is not signed."
+                .into(),
+            None => "No NVIDIA GPU is visible here. Programs that use the shim still start, and \
+                     cuInit gives them CUDA_ERROR_NO_DEVICE. A virtual machine or a sandbox has \
+                     to be given the GPU."
+                .into(),
+        }
+    }
+
+    fn mend_fit(&self, path: &str, fit: Fit) -> Option<String> {
+        let Module::Running(module) = self.host.module() else {
+            return (fit == Fit::NoModule).then(|| self.load_the_module());
+        };
+        let remedy = match self.host.only {
+            Some(_) => "Unset CUDA_SHIM_DRIVER, or point it at",
+            None => "If the driver was just changed, reboot. Otherwise install",
+        };
+        (!fit.can_work()).then(|| {
+            format!("{path} is {fit}. {remedy} the driver's libraries of release {module}.")
+        })
+    }
+
+    fn mend_error(&self, code: u32) -> String {
+        let device = self.access("/dev/nvidiactl", Access::READ_OK | Access::WRITE_OK);
+        let has_module = self.host.module() != Module::Absent;
+        match (code, device) {
+            (100 | 101, _) if env::var_os("CUDA_VISIBLE_DEVICES").is_some() => {
+                "CUDA_VISIBLE_DEVICES may hide every GPU. Try again without it."
+            }
+            (802, _) => {
+                "The GPUs are not ready. On a host with NVSwitch, start nvidia-fabricmanager, in \
+                 the kernel module's release."
+            }
+            (803, _) => {
+                "The driver and the kernel module do not match. If the driver was just changed, \
+                 reboot. Otherwise install the libraries of the module's release."
+            }
+            (804, _) => {
+                "This GPU does not allow forward compatibility. Remove the compatibility library, \
+                 or set CUDA_SHIM_DRIVER to the host's own driver."
+            }
+            (_, Err(Errno::NOENT)) if has_module => {
+                "/dev/nvidiactl is missing. Start a container with GPU access \
+                 (`docker run --gpus all`); on the host itself, run `sudo nvidia-modprobe -u -c 0`."
+            }
+            (_, Err(_)) if has_module => {
+                "This user may not open /dev/nvidiactl. Join the group that owns it, often `video`."
+            }
+            (999, _) => {
+                "Reload the nvidia_uvm module, which can fail after a suspend: \
+                 `sudo rmmod nvidia_uvm && sudo modprobe nvidia_uvm`. `dmesg` may say more."
+            }
+            _ => "The driver loads but cannot use a GPU. See what `nvidia-smi` and `dmesg` say.",
+        }
+        .into()
+    }
+
+    /// How to get a newer API than the kernel module's own driver has.
+    fn compatibility(&self) -> Option<String> {
+        let Module::Running(DriverRelease { branch, .. }) = self.host.module() else { return None };
+        if self.gpus.iter().any(|gpu| gpu.geforce) || self.host.only.is_some() {
+            return None;
+        }
+        let works = matches!(self.init, Init::Returned { code: 0, .. });
+        let is_a_gain = |offers| !works || self.offers < Some(offers);
+        let drivers = self.candidates.iter().filter_map(|it| Some((it, it.verdict.as_ref().ok()?)));
+        let installed = drivers.filter(|(_, driver)| driver.fit == Fit::Forward);
+        let installed = installed.filter_map(|(it, driver)| Some((driver.offers()?, &it.path)));
+        if let Some((offers, path)) = installed.max().filter(|it| self.offers < Some(it.0)) {
+            return Some(format!(
+                "For programs that need up to CUDA {offers}, set CUDA_SHIM_MIN_DRIVER={offers} to \
+                 choose {}. `cuda-shim run` does so by itself.",
+                printable_bytes(path)
+            ));
+        }
+        let is_stuck = self.chosen.is_none_or(|(_, driver)| !driver.fit.can_work());
+        let (release, offers, _) =
+            COMPAT_RELEASES.into_iter().find(|&(release, offers, accepts)| {
+                release > branch
+                    && accepts.contains(&branch)
+                    && is_a_gain(offers)
+                    && (works || is_stuck)
+            })?;
+        Some(format!(
+            "Compatibility release {release} accepts kernel branch {branch} and offers CUDA \
+             {offers}. If a program needs that, install cuda-compat-{}-{} so that it is in \
+             /usr/local/cuda/compat, and set CUDA_SHIM_MIN_DRIVER={offers}.",
+            offers.major(),
+            offers.minor()
+        ))
+    }
+
+    /// What a program that links the driver itself would get, if that is worse.
+    fn without_the_shim(&self) -> Option<String> {
+        self.chosen.filter(|(_, driver)| driver.fit.can_work())?;
+        let real = |path: &[u8]| Path::new(OsStr::from_bytes(path)).canonicalize().ok();
+        let problem = match companions::loaders_choice(self.host, DRIVER_SONAME) {
+            // The loader knows nothing of a root, so it says nothing about that host.
+            None if self.host.has_root() => return None,
+            None => "find no driver".into(),
+            Some(path) => {
+                let theirs = self.candidates.iter().find(|it| real(&it.path) == real(&path))?;
+                let why = match &theirs.verdict {
+                    Ok(driver) if driver.fit.can_work() => return None,
+                    Ok(driver) => driver.fit.to_string(),
+                    // The first works through the shim, and the loader passes over the others.
+                    Err(Flaw::Shim | Flaw::ThirtyTwoBit | Flaw::WrongArchitecture) => return None,
+                    Err(flaw) => flaw.to_string(),
+                };
+                format!("get {} ({why})", printable_bytes(&path))
+            }
+        };
+        Some(format!(
+            "Programs that do not use the shim {problem}. Start them with `cuda-shim run`."
+        ))
+    }
+
+    fn about_companion(&self, companion: &Companion) -> Option<String> {
+        // Other providers of the API need not have NVIDIA's companions.
+        let is_nvidias = self.chosen?.1.release.is_some();
+        let has_module = matches!(self.host.module(), Module::Running(_));
+        let Companion { name, message, .. } = companion;
+        match (name.as_str(), companion.status.as_str()) {
+            (_, "failed") => Some(format!("{name} is {message}. Reinstall the driver.")),
+            (PTX_COMPILER, "missing" | "foreign") if is_nvidias => Some(format!(
+                "The driver has no {name} of its own release beside it, so loading PTX will fail \
+                 or crash. Install it in the driver's directory."
+            )),
+            (NVML, "missing" | "foreign") if has_module => Some(format!(
+                "No {name} of the kernel module's release was found. NCCL and monitoring tools \
+                 need it; a container gets it with `utility` in NVIDIA_DRIVER_CAPABILITIES."
+            )),
+            _ => None,
+        }
+    }
+
+    fn access(&self, path: &str, access: Access) -> rustix::io::Result<()> {
+        rustix::fs::access(self.host.locate(path), access)
+    }
+}

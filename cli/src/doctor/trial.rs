@@ -1,0 +1,141 @@
+//! Loads the driver and calls `cuInit` in a child process, which may crash or hang doing so.
+
+use std::ffi::c_int;
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Write};
+use std::os::fd::AsFd;
+use std::os::unix::process::ExitStatusExt;
+use std::process::{Command, Stdio};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::{Duration, Instant};
+use std::{env, thread};
+
+use anyhow::{Context, Result};
+use cushim_abi::{Route, Symbol};
+use cushim_locate::{Flaw, Host, Search};
+use libloading::os::unix::Library;
+use serde::{Deserialize, Serialize};
+
+use super::report::Companion;
+use crate::Outcome;
+
+/// What the child found out. It sends all of this again after each step that may be its last.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub(super) struct Trial {
+    /// The paths that the loader refused, with its messages.
+    pub(super) refused: Vec<(Vec<u8>, String)>,
+    /// `None` until the driver is loaded.
+    pub(super) companions: Option<Vec<Companion>>,
+    pub(super) routes: Option<Routes>,
+    pub(super) version: Option<u32>,
+    pub(super) init: Option<Init>,
+}
+
+/// How many entry points of the tables go each way.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub(super) struct Routes {
+    pub(super) native: usize,
+    pub(super) adapted: usize,
+    pub(super) unavailable: usize,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(tag = "status", rename_all = "kebab-case")]
+pub(super) enum Init {
+    Returned { code: u32, name: Option<String>, devices: Option<c_int> },
+    Crashed { signal: Option<c_int>, exit_status: Option<c_int> },
+    TimedOut { seconds: u64 },
+    NoDriver,
+}
+
+/// The parent's side. The result always has an `init`.
+pub(super) fn observe(timeout: Duration) -> Result<Trial> {
+    let mut child = env::current_exe()
+        .and_then(|this| {
+            let mut command = Command::new(this);
+            command.args(["doctor", "--trial"]).stdin(Stdio::null()).stdout(Stdio::piped()).spawn()
+        })
+        .context("cannot start the child process that tries cuInit")?;
+    let lines = BufReader::new(child.stdout.take().context("the child has no pipe")?).lines();
+    let (sender, receiver) = mpsc::channel();
+    thread::spawn(move || lines.map_while(Result::ok).try_for_each(|line| sender.send(line)));
+
+    let deadline = Instant::now() + timeout;
+    let mut trial = Trial::default();
+    while trial.init.is_none() {
+        match receiver.recv_timeout(deadline.saturating_duration_since(Instant::now())) {
+            Ok(line) => trial = serde_json::from_str(&line).context("cannot read the child")?,
+            Err(RecvTimeoutError::Disconnected) => {
+                let status = child.wait()?;
+                let (signal, exit_status) = (status.signal(), status.code());
+                trial.init = Some(Init::Crashed { signal, exit_status });
+            }
+            Err(RecvTimeoutError::Timeout) => {
+                trial.init = Some(Init::TimedOut { seconds: timeout.as_secs() });
+            }
+        }
+    }
+    // It is not waited for: a process that is stuck in the kernel module does not die.
+    child.kill().ok();
+    Ok(trial)
+}
+
+/// The child's side.
+pub(super) fn perform(host: &Host) -> Result<Outcome> {
+    // Whatever the driver prints goes to stderr, clear of the messages to the parent.
+    let mut parent = File::from(io::stdout().as_fd().try_clone_to_owned()?);
+    rustix::stdio::dup2_stdout(io::stderr())?;
+    let mut send = |trial: &Trial| writeln!(parent, "{}", serde_json::to_string(trial)?);
+
+    let mut trial = Trial::default();
+    let mut search = Search::new(host);
+    let loaded = search.load();
+    for candidate in search.candidates() {
+        if let Err(Flaw::LoadFailed(message)) = &candidate.verdict {
+            trial.refused.push((candidate.path.clone(), message.clone()));
+        }
+    }
+    let Some(loaded) = loaded else {
+        send(&Trial { init: Some(Init::NoDriver), ..trial })?;
+        return Ok(Outcome::Finding);
+    };
+    // SAFETY: the handle is from `dlopen`, and closing it does nothing, as it is `RTLD_NODELETE`.
+    let driver = unsafe { Library::from_raw(loaded.handle.as_ptr()) };
+    trial.companions = Some(loaded.companions.iter().map(Companion::new).collect());
+    trial.routes = Some(routes(&driver));
+    send(&trial)?;
+
+    trial.version = ask(&driver, Symbol::cuDriverGetVersion).map(c_int::cast_unsigned);
+    send(&trial)?;
+
+    // SAFETY: that is the prototype of `cuInit`.
+    let code = unsafe { driver.get::<unsafe extern "C" fn(u32) -> u32>(c"cuInit")?(0) };
+    let name = cushim_abi::error::name(code).map(|name| name.to_string_lossy().into_owned());
+    let devices = (code == 0).then(|| ask(&driver, Symbol::cuDeviceGetCount)).flatten();
+    send(&Trial { init: Some(Init::Returned { code, name, devices }), ..trial })?;
+    Ok(Outcome::Fine)
+}
+
+/// Calls an entry point whose only parameter is an `int` to write.
+fn ask(driver: &Library, symbol: Symbol) -> Option<c_int> {
+    let mut answer = 0;
+    // SAFETY: both callers name a function of that prototype.
+    let code = unsafe {
+        driver.get::<unsafe extern "C" fn(*mut c_int) -> u32>(symbol.c_name()).ok()?(&mut answer)
+    };
+    (code == 0).then_some(answer)
+}
+
+fn routes(driver: &Library) -> Routes {
+    // SAFETY: the address is not used.
+    let has = |symbol: Symbol| unsafe { driver.get::<*const ()>(symbol.c_name()).is_ok() };
+    let mut routes = Routes::default();
+    for symbol in Symbol::all() {
+        match cushim_abi::route(symbol, &has) {
+            Route::Native => routes.native += 1,
+            Route::Adapted(_) => routes.adapted += 1,
+            Route::Unavailable => routes.unavailable += 1,
+        }
+    }
+    routes
+}

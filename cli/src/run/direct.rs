@@ -1,0 +1,76 @@
+//! The directory for `run --direct`: links to one driver's libraries, and to nothing else.
+//!
+//! The driver's own directory will not do, as it may hold the host's libc. This one has to outlive
+//! the command, which becomes the program, so it is named after its contents and used again.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::fs::{self, DirBuilder};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::os::unix::ffi::OsStringExt;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, symlink};
+use std::path::{Path, PathBuf};
+use std::{env, io};
+
+use anyhow::{Context, Result, ensure};
+use cushim_locate::{DRIVER_SONAME, Driver, Host, companions};
+
+use super::variable;
+use crate::text::printable;
+
+/// The target of each name.
+type Links = BTreeMap<OsString, PathBuf>;
+
+pub(super) fn directory(host: &Host, path: &[u8], driver: &Driver) -> Result<PathBuf> {
+    let companions = companions::all(host, path, driver).into_iter().map(|it| (it.name, it.path));
+    // A program that asks for `libcuda.so` must not get a second driver.
+    let own = [DRIVER_SONAME, "libcuda.so"].map(|name| (name.into(), path.to_vec()));
+    let links: Links = (companions.chain(own))
+        .map(|(name, target)| (OsString::from_vec(name), OsString::from_vec(target).into()))
+        .collect();
+
+    let absolute = |name| variable(name).map(PathBuf::from).filter(|path| path.is_absolute());
+    let cache = absolute("XDG_CACHE_HOME").or_else(|| Some(absolute("HOME")?.join(".cache")));
+    if let Some(Ok(directory)) = cache.map(|it| ensure_in(&it.join("cuda-shim/direct"), &links)) {
+        return Ok(directory);
+    }
+    // Services and containers often have no home that they can write to.
+    let parent = std::path::absolute(env::temp_dir())?.join(format!("cuda-shim-{}", user()));
+    ensure_in(&parent, &links).with_context(|| {
+        format!(
+            "cannot keep links to the driver in {}; set XDG_CACHE_HOME to a directory of your own",
+            printable(&parent)
+        )
+    })
+}
+
+fn ensure_in(parent: &Path, links: &Links) -> Result<PathBuf> {
+    DirBuilder::new().recursive(true).mode(0o755).create(parent)?;
+    // Whoever can write here chooses the code that the program runs.
+    let metadata = fs::symlink_metadata(parent)?;
+    ensure!(
+        metadata.is_dir() && metadata.uid() == user() && metadata.mode() & 0o022 == 0,
+        "other users can change it"
+    );
+    let hash = BuildHasherDefault::<DefaultHasher>::new().hash_one(links);
+    let directory = parent.join(format!("{hash:016x}"));
+    DirBuilder::new().recursive(true).mode(0o755).create(&directory)?;
+
+    // Each link appears whole and is the same whoever makes it, so runs need no lock.
+    for (name, target) in links {
+        let link = directory.join(name);
+        match symlink(target, &link) {
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => ensure!(
+                fs::read_link(&link).is_ok_and(|found| found == *target),
+                "{} was changed; delete it",
+                printable(link)
+            ),
+            result => result?,
+        }
+    }
+    Ok(directory)
+}
+
+fn user() -> u32 {
+    rustix::process::geteuid().as_raw()
+}
