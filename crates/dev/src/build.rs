@@ -43,7 +43,7 @@ pub const LIBRARIES: [Library; 2] = [
 ];
 
 /// Copies the libraries from cargo's output directory, and links their unversioned names to them.
-pub fn install_libraries(built: &Path, libdir: &Path) -> Result<()> {
+fn install_libraries(built: &Path, libdir: &Path) -> Result<()> {
     for Library { package, path } in LIBRARIES {
         let artifact = built.join(format!("lib{}.so", package.replace('-', "_")));
         let path = libdir.join(path);
@@ -58,11 +58,18 @@ pub fn install_libraries(built: &Path, libdir: &Path) -> Result<()> {
 
 /// A cargo command that works on this workspace, whatever the current directory.
 pub fn cargo<'a>(sh: &'a Shell, subcommand: &str) -> Cmd<'a> {
+    cargo_in(sh, subcommand, &target_dir())
+}
+
+/// Like [`cargo`], with a target directory of the caller's choice.
+pub fn cargo_in<'a>(sh: &'a Shell, subcommand: &str, target_dir: &Path) -> Cmd<'a> {
     sh.cmd(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()))
         .arg(subcommand)
         .arg("--manifest-path")
         .arg(root().join("Cargo.toml"))
         .arg("--target-dir")
-        .arg(target_dir())
+        .arg(target_dir)
+        // It is compiled into the libraries, and only `dist --driver-dir` may set it.
+        .env_remove("CUDA_SHIM_DRIVER_DIRS")
         .quiet()
 }
