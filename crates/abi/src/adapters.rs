@@ -1,6 +1,8 @@
-//! The catalogue of adapters. The library's build fails unless it implements each of them.
+//! The catalogue of adapters. The library's build fails unless it implements each of them, and
+//! `docs/adapters.md` is generated from it.
 
 use crate::Symbol;
+use crate::Symbol as S;
 
 /// An entry point that the library can perform through older ones.
 #[derive(Debug, PartialEq, Eq)]
@@ -11,6 +13,8 @@ pub struct Adapter {
     pub through: &'static [Symbol],
     /// The arguments that it answers with `CUDA_ERROR_NOT_SUPPORTED`, in words; empty if none.
     pub refuses: &'static str,
+    /// What a caller should know of its results, in words; empty if nothing.
+    pub note: &'static str,
     pub proof: Proof,
 }
 
@@ -19,36 +23,159 @@ pub struct Adapter {
 pub enum Proof {
     /// `tests/gpu` compares it with the real entry point on a GPU.
     Gpu,
-    /// No driver at hand has the entry point, so only the simulated driver has seen it run.
+    /// Only the simulated driver has seen it run: no driver or GPU at hand has the entry point.
     Simulation,
 }
 
+const EDGE_DATA: &str = "edge data that is not all zero";
+const CUKERNEL: &str = "a `CUkernel` in place of a function";
+const FUNCTION_AND_CONTEXT: &str = "a kernel node that names both a function and a context";
+const OTHER_MEMORY: &str = "memory that `cuMemCreate` did not place on the named device";
+const OTHER_POOLS: &str = "any pool but a device's pinned one";
+
 pub static ADAPTERS: &[Adapter] = &[
-    Adapter {
-        symbol: Symbol::cuCtxCreate_v3,
-        through: &[Symbol::cuCtxCreate_v2],
-        refuses: "execution affinity",
-        proof: Proof::Gpu,
-    },
-    Adapter {
-        symbol: Symbol::cuCtxCreate_v4,
-        through: &[Symbol::cuCtxCreate_v3],
-        refuses: "a CIG context",
-        proof: Proof::Gpu,
-    },
-    Adapter {
-        symbol: Symbol::cuGetProcAddress,
-        through: &[Symbol::cuDriverGetVersion],
-        refuses: "",
-        proof: Proof::Gpu,
-    },
-    Adapter {
-        symbol: Symbol::cuGetProcAddress_v2,
-        through: &[Symbol::cuGetProcAddress],
-        refuses: "",
-        proof: Proof::Gpu,
-    },
+    // Contexts.
+    adapt(S::cuCtxCreate_v3, &[S::cuCtxCreate_v2]).refusing("execution affinity"),
+    adapt(S::cuCtxCreate_v4, &[S::cuCtxCreate_v3]).refusing("a CIG context"),
+    adapt(
+        S::cuCtxGetDevice_v2,
+        &[S::cuCtxGetDevice, S::cuCtxPushCurrent_v2, S::cuCtxPopCurrent_v2],
+    ),
+    adapt(
+        S::cuCtxSynchronize_v2,
+        &[S::cuCtxSynchronize, S::cuCtxPushCurrent_v2, S::cuCtxPopCurrent_v2],
+    ),
+    // Entry points by name.
+    adapt(S::cuGetProcAddress, &[S::cuDriverGetVersion]),
+    adapt(S::cuGetProcAddress_v2, &[S::cuGetProcAddress]),
+    // Streams and events.
+    adapt(S::cuEventElapsedTime_v2, &[S::cuEventElapsedTime]),
+    adapt(S::cuEventRecordWithFlags, &[S::cuEventRecord]).refusing("`CU_EVENT_RECORD_EXTERNAL`"),
+    adapt(S::cuStreamGetCaptureInfo_v2, &[S::cuStreamGetCaptureInfo])
+        .refusing("asking an active capture for its graph or its dependencies"),
+    adapt(S::cuStreamGetCaptureInfo_v3, &[S::cuStreamGetCaptureInfo_v2]),
+    adapt(S::cuStreamGetCtx_v2, &[S::cuStreamGetCtx]).refusing("a green context's stream"),
+    adapt(S::cuStreamGetDevice, &[S::cuStreamGetCtx_v2, S::cuCtxGetDevice]),
+    adapt(S::cuStreamUpdateCaptureDependencies_v2, &[S::cuStreamUpdateCaptureDependencies])
+        .refusing(EDGE_DATA),
+    // Functions and launches.
+    adapt(S::cuFuncGetParamCount, &[S::cuFuncGetParamInfo]),
+    adapt(S::cuKernelGetParamCount, &[S::cuKernelGetParamInfo]),
+    adapt(S::cuLaunchHostFunc_v2, &[S::cuLaunchHostFunc]).refusing("`CU_HOST_TASK_SPINWAIT`"),
+    adapt(S::cuLaunchKernelEx, &[S::cuLaunchKernel, S::cuLaunchCooperativeKernel])
+        .refusing("any attribute but cooperative; a cooperative launch with `extra`"),
+    // Memory.
+    adapt(S::cuMemAdvise_v2, &[S::cuMemAdvise]).refusing("a NUMA node or a locality domain"),
+    adapt(S::cuMemGetDefaultMemPool, &[S::cuDeviceGetDefaultMemPool]).refusing(OTHER_POOLS),
+    adapt(S::cuMemGetMemPool, &[S::cuDeviceGetMemPool]).refusing(OTHER_POOLS),
+    adapt(S::cuMemSetMemPool, &[S::cuDeviceSetMemPool]).refusing(OTHER_POOLS),
+    adapt(S::cuMemPrefetchAsync_v2, &[S::cuMemPrefetchAsync])
+        .refusing("a NUMA node or a locality domain"),
+    adapt(S::cuMulticastBindAddr_v2, &[S::cuMulticastBindAddr, S::cuMemRetainAllocationHandle])
+        .refusing(OTHER_MEMORY)
+        .simulated(),
+    adapt(
+        S::cuMulticastBindMem_v2,
+        &[S::cuMulticastBindMem, S::cuMemGetAllocationPropertiesFromHandle],
+    )
+    .refusing(OTHER_MEMORY)
+    .simulated(),
+    // Batches.
+    adapt(S::cuMemPrefetchBatchAsync, &[S::cuMemPrefetchAsync_v2, S::cuMemRangeGetAttribute])
+        .refusing("a capturing stream; system memory that the driver cannot vouch for"),
+    adapt(S::cuMemcpyBatchAsync, &[S::cuMemcpyAsync, S::cuPointerGetAttributes])
+        .refusing("a capturing stream; `CU_MEMCPY_SRC_ACCESS_ORDER_DURING_API_CALL`")
+        .noting(
+            "hints are dropped; to read pageable memory in stream order it waits for the stream",
+        ),
+    adapt(S::cuMemcpyBatchAsync_v2, &[S::cuMemcpyBatchAsync]),
+    adapt(S::cuMemcpyWithAttributesAsync, &[S::cuMemcpyBatchAsync_v2]),
+    adapt(S::cuMemcpy3DBatchAsync_v2, &[S::cuMemcpy3DBatchAsync]),
+    adapt(S::cuMemcpy3DWithAttributesAsync, &[S::cuMemcpy3DBatchAsync_v2]),
+    // A graph's edges.
+    adapt(S::cuGraphAddDependencies_v2, &[S::cuGraphAddDependencies]).refusing(EDGE_DATA),
+    adapt(S::cuGraphRemoveDependencies_v2, &[S::cuGraphRemoveDependencies]).refusing(EDGE_DATA),
+    adapt(S::cuGraphGetEdges_v2, &[S::cuGraphGetEdges]),
+    adapt(S::cuGraphNodeGetDependencies_v2, &[S::cuGraphNodeGetDependencies]),
+    adapt(S::cuGraphNodeGetDependentNodes_v2, &[S::cuGraphNodeGetDependentNodes]),
+    // A graph's nodes.
+    adapt(S::cuGraphAddKernelNode_v2, &[S::cuGraphAddKernelNode]).refusing(CUKERNEL),
+    adapt(S::cuGraphKernelNodeGetParams_v2, &[S::cuGraphKernelNodeGetParams])
+        .noting("`kern` and `ctx`, which mean nothing beside `func`, are null"),
+    adapt(S::cuGraphKernelNodeSetParams_v2, &[S::cuGraphKernelNodeSetParams]).refusing(CUKERNEL),
+    adapt(S::cuGraphExecKernelNodeSetParams_v2, &[S::cuGraphExecKernelNodeSetParams])
+        .refusing(CUKERNEL),
+    adapt(S::cuGraphAddNode, &[S::cuGraphAddKernelNode_v2]).refusing(
+        "a node type that the driver has no call for; a moved child graph; \
+         a host or semaphore node with a context or a sync mode",
+    ),
+    adapt(S::cuGraphAddNode_v2, &[S::cuGraphAddNode]).refusing(EDGE_DATA),
+    adapt(S::cuGraphAddNode_v3, &[S::cuGraphAddNode_v2]).refusing(FUNCTION_AND_CONTEXT).simulated(),
+    adapt(S::cuGraphNodeSetParams, &[S::cuGraphKernelNodeSetParams_v2])
+        .refusing("what `cuGraphAddNode` refuses; memcpy, memset and child graph nodes"),
+    adapt(S::cuGraphNodeSetParams_v2, &[S::cuGraphNodeSetParams])
+        .refusing(FUNCTION_AND_CONTEXT)
+        .simulated(),
+    adapt(S::cuGraphExecNodeSetParams, &[S::cuGraphExecKernelNodeSetParams_v2])
+        .refusing("what `cuGraphAddNode` refuses"),
+    // Executable graphs.
+    adapt(S::cuGraphInstantiateWithFlags, &[S::cuGraphInstantiate_v2]).refusing("any flag"),
+    adapt(S::cuGraphInstantiateWithParams, &[S::cuGraphInstantiateWithFlags])
+        .refusing("device launch; upload before 11.1; node priorities before 11.7"),
+    adapt(S::cuGraphExecUpdate_v2, &[S::cuGraphExecUpdate])
+        .noting("`errorFromNode` is null: the old call names only one end of a changed edge"),
 ];
 
-/// The entry points that were considered and have no exact adapter, each with the reason.
-pub static NOT_ADAPTED: &[(Symbol, &str)] = &[];
+const MEMORY_OPERATIONS: &str = "The old call has the same prototype, but it is off unless a kernel \
+    module option turns it on, so a program that counts on the new one would fail on most hosts.";
+
+/// The variants that have no exact adapter, each with the reason.
+pub static NOT_ADAPTED: &[(Symbol, &str)] = &[
+    (
+        S::cuDeviceGetUuid_v2,
+        "Under MIG the old call names the whole GPU and not the instance, and no older call tells \
+         whether MIG is on.",
+    ),
+    (S::cuStreamBatchMemOp_v2, MEMORY_OPERATIONS),
+    (S::cuStreamWaitValue32_v2, MEMORY_OPERATIONS),
+    (S::cuStreamWaitValue64_v2, MEMORY_OPERATIONS),
+    (S::cuStreamWriteValue32_v2, MEMORY_OPERATIONS),
+    (S::cuStreamWriteValue64_v2, MEMORY_OPERATIONS),
+];
+
+const fn adapt(symbol: Symbol, through: &'static [Symbol]) -> Adapter {
+    Adapter { symbol, through, refuses: "", note: "", proof: Proof::Gpu }
+}
+
+impl Adapter {
+    const fn refusing(self, refuses: &'static str) -> Adapter {
+        Adapter { refuses, ..self }
+    }
+
+    const fn noting(self, note: &'static str) -> Adapter {
+        Adapter { note, ..self }
+    }
+
+    const fn simulated(self) -> Adapter {
+        Adapter { proof: Proof::Simulation, ..self }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use cushim_version::ApiVersion;
+
+    use super::*;
+    use crate::Stream;
+
+    #[test]
+    fn every_variant_newer_than_11_0_has_one_decision() {
+        let is_variant = |it: &Symbol| it.name() != it.base() && it.stream() == Stream::Legacy;
+        let is_recent = |it: &Symbol| it.since() > Some(ApiVersion::new(11, 0));
+        for symbol in Symbol::all().filter(is_variant).filter(is_recent) {
+            let adapters = ADAPTERS.iter().filter(|it| it.symbol == symbol).count();
+            let reasons = NOT_ADAPTED.iter().filter(|it| it.0 == symbol).count();
+            assert_eq!(adapters + reasons, 1, "{symbol} belongs in ADAPTERS or in NOT_ADAPTED");
+        }
+    }
+}

@@ -1,50 +1,99 @@
-//! Adapters.
+//! New entry points performed through older ones. `cushim_abi::ADAPTERS` lists them.
+//!
+//! An adapter is exact or it refuses: what the older calls cannot express gets [`REFUSED`] before
+//! any side effect. It reaches the older calls through [`call`], so adapters chain.
+//!
+//! # Safety
+//!
+//! An adapter asks of its caller what the entry point of its name asks: each pointer is null or
+//! valid for what the documentation says. "The caller's" in a safety comment refers to this.
+
+/// Returns from the adapter with the error of a call that fails.
+macro_rules! attempt {
+    ($call:expr) => {
+        match $call {
+            CUDA_SUCCESS => {}
+            error => return error,
+        }
+    };
+}
+
+mod batch;
+mod context;
+mod edge;
+mod executable;
+mod kernel_node;
+mod launch;
+mod memory;
+mod node;
+mod stream;
 
 use core::ffi::{c_char, c_void};
+use core::{ptr, slice};
 
-use cushim_abi::Symbol;
+use cushim_abi::{Stream, Symbol};
 
-use crate::Address;
+use self::batch::*;
+use self::context::*;
+use self::edge::*;
+use self::executable::*;
+use self::kernel_node::*;
+use self::launch::*;
+use self::memory::*;
+use self::node::*;
+use self::stream::*;
 use crate::proc_address::{cuGetProcAddress, cuGetProcAddress_v2};
 use crate::sys::*;
+use crate::{Address, bind};
+
+const REFUSED: CUresult = CUDA_ERROR_NOT_SUPPORTED;
 
 /// The adapter of each symbol in the catalogue.
 pub(crate) fn address(symbol: Symbol) -> Option<Address> {
     include!(concat!(env!("OUT_DIR"), "/adapters.rs"))
 }
 
-unsafe extern "C" fn cuCtxCreate_v4(
-    context: *mut CUcontext,
-    params: *mut CUctxCreateParams,
-    flags: u32,
-    device: CUdevice,
-) -> CUresult {
-    // SAFETY: the caller's arguments.
-    unsafe {
-        match params.as_ref() {
-            None => call::cuCtxCreate_v3(context, core::ptr::null_mut(), 0, flags, device),
-            Some(it) if it.cigParams.is_null() => call::cuCtxCreate_v3(
-                context,
-                it.execAffinityParams,
-                it.numExecAffinityParams,
-                flags,
-                device,
-            ),
-            Some(_) => CUDA_ERROR_NOT_SUPPORTED,
-        }
+/// The answer to arguments that the entry point itself rejects.
+fn invalid() -> CUresult {
+    reject(CUDA_ERROR_INVALID_VALUE)
+}
+
+/// A driver that is not initialised says so before it looks at any argument.
+#[cold]
+fn reject(error: CUresult) -> CUresult {
+    // SAFETY: the pointer is to a temporary of the right type.
+    attempt!(unsafe { call::cuCtxGetCurrent(&mut ptr::null_mut()) });
+    error
+}
+
+/// Whether an entry point that an adapter needs only for some arguments is there.
+fn is_available<const PER_THREAD: bool>(symbol: Symbol) -> bool {
+    let stream = if PER_THREAD { Stream::PerThread } else { Stream::Legacy };
+    bind::working_target(symbol.in_mode(stream)).is_some()
+}
+
+/// A C array as a slice. Null is only an empty one.
+///
+/// # Safety
+///
+/// `items` is null, or valid for `count` items for as long as the result is used.
+unsafe fn array<'a, T>(items: *const T, count: usize) -> Option<&'a [T]> {
+    match count {
+        0 => Some(&[]),
+        _ if items.is_null() => None,
+        // SAFETY: the caller's.
+        _ => Some(unsafe { slice::from_raw_parts(items, count) }),
     }
 }
 
-unsafe extern "C" fn cuCtxCreate_v3(
-    context: *mut CUcontext,
-    _: *mut CUexecAffinityParam,
-    count: i32,
-    flags: u32,
-    device: CUdevice,
-) -> CUresult {
-    if count != 0 {
-        return CUDA_ERROR_NOT_SUPPORTED;
+/// Writes an output that the caller may have declined.
+///
+/// # Safety
+///
+/// `out` is null or valid.
+unsafe fn put<T>(out: *mut T, value: T) {
+    if !out.is_null() {
+        // SAFETY: the caller's.
+        unsafe { out.write(value) }
     }
-    // SAFETY: the caller's arguments.
-    unsafe { call::cuCtxCreate_v2(context, flags, device) }
 }

@@ -1,0 +1,110 @@
+//! Functions and launches.
+
+use core::ffi::c_void;
+
+use super::{REFUSED, array, invalid, reject};
+use crate::sys::*;
+
+pub(super) unsafe extern "C" fn cuLaunchKernelEx<const PER_THREAD: bool>(
+    config: *const CUlaunchConfig,
+    function: CUfunction,
+    params: *mut *mut c_void,
+    extra: *mut *mut c_void,
+) -> CUresult {
+    // SAFETY: the caller's. An attribute's `id` says which member of its value is set.
+    unsafe {
+        let Some(it) = config.as_ref() else { return invalid() };
+        let Some(attributes) = array(it.attrs, it.numAttrs as usize) else { return invalid() };
+        let mut is_cooperative = false;
+        for attribute in attributes {
+            match attribute.id {
+                CU_LAUNCH_ATTRIBUTE_IGNORE => {}
+                CU_LAUNCH_ATTRIBUTE_COOPERATIVE => {
+                    is_cooperative = attribute.value.cooperative != 0
+                }
+                _ => return REFUSED,
+            }
+        }
+
+        let (gx, gy, gz) = (it.gridDimX, it.gridDimY, it.gridDimZ);
+        let (bx, by, bz) = (it.blockDimX, it.blockDimY, it.blockDimZ);
+        let (shared, stream) = (it.sharedMemBytes, it.hStream);
+        if !is_cooperative {
+            let launch = call::cuLaunchKernel::<PER_THREAD>;
+            launch(function, gx, gy, gz, bx, by, bz, shared, stream, params, extra)
+        } else if extra.is_null() {
+            let launch = call::cuLaunchCooperativeKernel::<PER_THREAD>;
+            launch(function, gx, gy, gz, bx, by, bz, shared, stream, params)
+        } else {
+            REFUSED
+        }
+    }
+}
+
+pub(super) unsafe extern "C" fn cuLaunchHostFunc_v2<const PER_THREAD: bool>(
+    stream: CUstream,
+    function: CUhostFn,
+    data: *mut c_void,
+    mode: CUhostTaskSyncMode,
+) -> CUresult {
+    match mode {
+        // SAFETY: the caller's.
+        CU_HOST_TASK_BLOCKING => unsafe {
+            call::cuLaunchHostFunc::<PER_THREAD>(stream, function, data)
+        },
+        CU_HOST_TASK_SPINWAIT => REFUSED,
+        _ => invalid(),
+    }
+}
+
+pub(super) unsafe extern "C" fn cuFuncGetParamCount(
+    function: CUfunction,
+    count: *mut usize,
+) -> CUresult {
+    // SAFETY: the caller's, and pointers to temporaries.
+    unsafe {
+        count_params(function, count, |it| call::cuFuncGetParamInfo(function, it, &mut 0, &mut 0))
+    }
+}
+
+pub(super) unsafe extern "C" fn cuKernelGetParamCount(
+    kernel: CUkernel,
+    count: *mut usize,
+) -> CUresult {
+    // SAFETY: the caller's, and pointers to temporaries.
+    unsafe {
+        count_params(kernel, count, |it| call::cuKernelGetParamInfo(kernel, it, &mut 0, &mut 0))
+    }
+}
+
+/// The count is the first index that `describe` calls an invalid value.
+///
+/// # Safety
+///
+/// `count` is null or valid.
+unsafe fn count_params(
+    handle: *mut c_void,
+    count: *mut usize,
+    describe: impl Fn(usize) -> CUresult,
+) -> CUresult {
+    /// A kernel's parameters take less than this many bytes.
+    const MAX_PARAMS: usize = 1 << 15;
+
+    if handle.is_null() {
+        return reject(CUDA_ERROR_INVALID_HANDLE);
+    }
+    if count.is_null() {
+        return invalid();
+    }
+    for index in 0..MAX_PARAMS {
+        match describe(index) {
+            CUDA_ERROR_INVALID_VALUE => {
+                // SAFETY: the caller's.
+                unsafe { count.write(index) };
+                return CUDA_SUCCESS;
+            }
+            result => attempt!(result),
+        }
+    }
+    REFUSED
+}

@@ -1,0 +1,164 @@
+//! Managed memory, pools and multicast objects.
+
+use core::ffi::c_void;
+use core::mem;
+
+use super::{REFUSED, invalid, reject};
+use crate::sys::*;
+
+/// `CU_DEVICE_CPU`.
+const CPU: CUdevice = -1;
+
+/// How the old calls name `location`, or the error to return.
+pub(super) fn device_of(location: CUmemLocation) -> Result<CUdevice, CUresult> {
+    // SAFETY: any bits are an `int`, and it counts only where the type says so.
+    match (location.r#type, unsafe { location.anon.id }) {
+        (CU_MEM_LOCATION_TYPE_DEVICE, device @ 0..) => Ok(device),
+        // Passed on, -1 would mean the host.
+        (CU_MEM_LOCATION_TYPE_DEVICE, _) => Err(reject(CUDA_ERROR_INVALID_DEVICE)),
+        (CU_MEM_LOCATION_TYPE_HOST, _) => Ok(CPU),
+        (CU_MEM_LOCATION_TYPE_INVALID, _) => Err(invalid()),
+        _ => Err(REFUSED),
+    }
+}
+
+pub(super) unsafe extern "C" fn cuMemAdvise_v2(
+    start: CUdeviceptr,
+    size: usize,
+    advice: CUmem_advise,
+    location: CUmemLocation,
+) -> CUresult {
+    let device = match advice {
+        CU_MEM_ADVISE_SET_READ_MOSTLY
+        | CU_MEM_ADVISE_UNSET_READ_MOSTLY
+        | CU_MEM_ADVISE_UNSET_PREFERRED_LOCATION => Ok(CPU),
+        _ => device_of(location),
+    };
+    // SAFETY: the caller's.
+    device.map_or_else(|error| error, |it| unsafe { call::cuMemAdvise(start, size, advice, it) })
+}
+
+pub(super) unsafe extern "C" fn cuMemPrefetchAsync_v2<const PER_THREAD: bool>(
+    start: CUdeviceptr,
+    size: usize,
+    location: CUmemLocation,
+    flags: u32,
+    stream: CUstream,
+) -> CUresult {
+    match device_of(location) {
+        _ if flags != 0 => invalid(),
+        // SAFETY: the caller's.
+        Ok(it) => unsafe { call::cuMemPrefetchAsync::<PER_THREAD>(start, size, it, stream) },
+        Err(error) => error,
+    }
+}
+
+pub(super) unsafe extern "C" fn cuMemGetDefaultMemPool(
+    pool: *mut CUmemoryPool,
+    location: *mut CUmemLocation,
+    kind: CUmemAllocationType,
+) -> CUresult {
+    // SAFETY: the caller's.
+    unsafe { on_device(location, kind, |it| call::cuDeviceGetDefaultMemPool(pool, it)) }
+}
+
+pub(super) unsafe extern "C" fn cuMemGetMemPool(
+    pool: *mut CUmemoryPool,
+    location: *mut CUmemLocation,
+    kind: CUmemAllocationType,
+) -> CUresult {
+    // SAFETY: the caller's.
+    unsafe { on_device(location, kind, |it| call::cuDeviceGetMemPool(pool, it)) }
+}
+
+pub(super) unsafe extern "C" fn cuMemSetMemPool(
+    location: *mut CUmemLocation,
+    kind: CUmemAllocationType,
+    pool: CUmemoryPool,
+) -> CUresult {
+    // SAFETY: the caller's.
+    unsafe { on_device(location, kind, |it| call::cuDeviceSetMemPool(it, pool)) }
+}
+
+/// Runs `work` if the pool in question is a device's pinned one, the only kind the old calls know.
+///
+/// # Safety
+///
+/// `location` is null or valid.
+unsafe fn on_device(
+    location: *const CUmemLocation,
+    kind: CUmemAllocationType,
+    work: impl FnOnce(CUdevice) -> CUresult,
+) -> CUresult {
+    // SAFETY: the caller's. A device's location has its `id` set.
+    unsafe {
+        match (location.as_ref(), kind) {
+            (None, _) | (_, CU_MEM_ALLOCATION_TYPE_INVALID) => invalid(),
+            (Some(it), CU_MEM_ALLOCATION_TYPE_PINNED)
+                if it.r#type == CU_MEM_LOCATION_TYPE_DEVICE =>
+            {
+                work(it.anon.id)
+            }
+            _ => REFUSED,
+        }
+    }
+}
+
+pub(super) unsafe extern "C" fn cuMulticastBindMem_v2(
+    multicast: CUmemGenericAllocationHandle,
+    device: CUdevice,
+    offset: usize,
+    memory: CUmemGenericAllocationHandle,
+    memory_offset: usize,
+    size: usize,
+    flags: u64,
+) -> CUresult {
+    // SAFETY: the caller's.
+    unsafe {
+        attempt!(require_on_device(memory, device));
+        call::cuMulticastBindMem(multicast, offset, memory, memory_offset, size, flags)
+    }
+}
+
+pub(super) unsafe extern "C" fn cuMulticastBindAddr_v2(
+    multicast: CUmemGenericAllocationHandle,
+    device: CUdevice,
+    offset: usize,
+    start: CUdeviceptr,
+    size: usize,
+    flags: u64,
+) -> CUresult {
+    let mut memory = 0;
+    // SAFETY: the caller's, and a pointer to a local.
+    unsafe {
+        if start == 0 {
+            return invalid();
+        }
+        if call::cuMemRetainAllocationHandle(&mut memory, start as *mut c_void) != CUDA_SUCCESS {
+            return reject(REFUSED);
+        }
+        let placed = require_on_device(memory, device);
+        attempt!(call::cuMemRelease(memory));
+        attempt!(placed);
+        call::cuMulticastBindAddr(multicast, offset, start, size, flags)
+    }
+}
+
+/// The old calls bind for the device that holds the memory, so that must be the one asked for.
+///
+/// # Safety
+///
+/// `memory` is a handle that the driver may be given.
+unsafe fn require_on_device(memory: CUmemGenericAllocationHandle, device: CUdevice) -> CUresult {
+    // SAFETY: the caller's. Zero is valid for every field, and any bits are an `int`.
+    unsafe {
+        let mut properties: CUmemAllocationProp = mem::zeroed();
+        attempt!(call::cuMemGetAllocationPropertiesFromHandle(&mut properties, memory));
+        let CUmemLocation { r#type, anon } = properties.location;
+        if r#type == CU_MEM_LOCATION_TYPE_DEVICE && anon.id == device {
+            CUDA_SUCCESS
+        } else {
+            REFUSED
+        }
+    }
+}

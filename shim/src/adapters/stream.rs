@@ -1,0 +1,141 @@
+//! Streams, their captures, and events.
+
+use core::ptr;
+
+use cushim_abi::Symbol;
+
+use super::edge::{default_edges, is_default};
+use super::{REFUSED, invalid, is_available, put};
+use crate::sys::*;
+
+pub(super) unsafe extern "C" fn cuEventElapsedTime_v2(
+    milliseconds: *mut f32,
+    start: CUevent,
+    end: CUevent,
+) -> CUresult {
+    // SAFETY: the caller's. The new call is merely free not to report unrelated pending errors.
+    unsafe { call::cuEventElapsedTime(milliseconds, start, end) }
+}
+
+pub(super) unsafe extern "C" fn cuEventRecordWithFlags<const PER_THREAD: bool>(
+    event: CUevent,
+    stream: CUstream,
+    flags: u32,
+) -> CUresult {
+    match flags {
+        // SAFETY: the caller's.
+        CU_EVENT_RECORD_DEFAULT => unsafe { call::cuEventRecord::<PER_THREAD>(event, stream) },
+        CU_EVENT_RECORD_EXTERNAL => REFUSED,
+        _ => invalid(),
+    }
+}
+
+pub(super) unsafe extern "C" fn cuStreamGetCtx_v2<const PER_THREAD: bool>(
+    stream: CUstream,
+    context: *mut CUcontext,
+    green: *mut CUgreenCtx,
+) -> CUresult {
+    // SAFETY: the caller's, and pointers to locals.
+    unsafe {
+        // For a green context the new call gives the primary one, which the old calls cannot name
+        // without retaining it. A driver that lacks this query has no green contexts.
+        if is_available::<PER_THREAD>(Symbol::cuStreamGetGreenCtx) {
+            let mut found = ptr::null_mut();
+            attempt!(call::cuStreamGetGreenCtx(stream, &mut found));
+            if !found.is_null() {
+                return REFUSED;
+            }
+        }
+        let mut found = ptr::null_mut();
+        attempt!(call::cuStreamGetCtx::<PER_THREAD>(stream, &mut found));
+        if context.is_null() && green.is_null() {
+            return CUDA_ERROR_INVALID_VALUE;
+        }
+        put(context, found);
+        put(green, ptr::null_mut());
+    }
+    CUDA_SUCCESS
+}
+
+pub(super) unsafe extern "C" fn cuStreamGetDevice<const PER_THREAD: bool>(
+    stream: CUstream,
+    device: *mut CUdevice,
+) -> CUresult {
+    let (mut context, mut green) = (ptr::null_mut(), ptr::null_mut());
+    // SAFETY: the caller's, and pointers to locals.
+    unsafe {
+        attempt!(call::cuStreamGetCtx_v2::<PER_THREAD>(stream, &mut context, &mut green));
+        call::cuCtxGetDevice_v2(device, context)
+    }
+}
+
+pub(super) unsafe extern "C" fn cuStreamGetCaptureInfo_v3<const PER_THREAD: bool>(
+    stream: CUstream,
+    status: *mut CUstreamCaptureStatus,
+    id: *mut u64,
+    graph: *mut CUgraph,
+    nodes: *mut *const CUgraphNode,
+    edges: *mut *const CUgraphEdgeData,
+    count: *mut usize,
+) -> CUresult {
+    let older = call::cuStreamGetCaptureInfo_v2::<PER_THREAD>;
+    // SAFETY: the caller's, and a pointer to a local. `status` is written when the call succeeds.
+    unsafe {
+        if edges.is_null() {
+            return older(stream, status, id, graph, nodes, count);
+        }
+        if nodes.is_null() {
+            return invalid();
+        }
+        let mut own_count = 0;
+        let count = if count.is_null() { &raw mut own_count } else { count };
+        attempt!(older(stream, status, id, graph, nodes, count));
+        if *status == CU_STREAM_CAPTURE_STATUS_ACTIVE {
+            let Some(data) = default_edges(*count) else { return CUDA_ERROR_OUT_OF_MEMORY };
+            edges.write(if (*nodes).is_null() { ptr::null() } else { data });
+        }
+    }
+    CUDA_SUCCESS
+}
+
+pub(super) unsafe extern "C" fn cuStreamGetCaptureInfo_v2<const PER_THREAD: bool>(
+    stream: CUstream,
+    status: *mut CUstreamCaptureStatus,
+    id: *mut u64,
+    graph: *mut CUgraph,
+    nodes: *mut *const CUgraphNode,
+    count: *mut usize,
+) -> CUresult {
+    let older = call::cuStreamGetCaptureInfo::<PER_THREAD>;
+    // SAFETY: the caller's, and pointers to locals.
+    unsafe {
+        // The extra outputs mean nothing unless a capture is active, and then they cannot be had.
+        if !(graph.is_null() && nodes.is_null() && count.is_null() || status.is_null()) {
+            let mut found = CU_STREAM_CAPTURE_STATUS_NONE;
+            if older(stream, &mut found, &mut 0) == CUDA_SUCCESS
+                && found == CU_STREAM_CAPTURE_STATUS_ACTIVE
+            {
+                return REFUSED;
+            }
+        }
+        // The old call's documentation does not let `id` be null.
+        let mut own_id = 0;
+        older(stream, status, if id.is_null() { &raw mut own_id } else { id })
+    }
+}
+
+pub(super) unsafe extern "C" fn cuStreamUpdateCaptureDependencies_v2<const PER_THREAD: bool>(
+    stream: CUstream,
+    nodes: *mut CUgraphNode,
+    edges: *const CUgraphEdgeData,
+    count: usize,
+    flags: u32,
+) -> CUresult {
+    // SAFETY: the caller's.
+    unsafe {
+        if !is_default(edges, count) {
+            return REFUSED;
+        }
+        call::cuStreamUpdateCaptureDependencies::<PER_THREAD>(stream, nodes, count, flags)
+    }
+}
