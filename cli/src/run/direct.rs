@@ -22,7 +22,8 @@ use crate::text::printable;
 type Links = BTreeMap<OsString, PathBuf>;
 
 pub(super) fn directory(host: &Host, path: &[u8], driver: &Driver) -> Result<PathBuf> {
-    let companions = companions::all(host, path, driver).into_iter().map(|it| (it.name, it.path));
+    let companions =
+        companions::all(host, path, driver).into_iter().map(|it| (it.name.into_owned(), it.path));
     // A program that asks for `libcuda.so` must not get a second driver.
     let own = [DRIVER_SONAME, "libcuda.so"].map(|name| (name.into(), path.to_vec()));
     let links: Links = (companions.chain(own))

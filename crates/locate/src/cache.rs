@@ -1,19 +1,27 @@
 //! Reads `ld.so.cache`, in each of the layouts that `ldconfig` writes.
 
 use alloc::vec::Vec;
+use core::cmp::Ordering;
+use core::ffi::c_char;
 
-use crate::elf::{number, until_nul};
+use crate::bytes::{number, until_nul};
 use crate::fs::File;
 
 pub(crate) const PATH: &[u8] = b"/etc/ld.so.cache";
 
 /// A desktop's cache has about 200 kB.
 const MAX_SIZE: u64 = 16 << 20;
-/// How many entries of one name are considered.
-const MAX_MATCHES: usize = 64;
+/// How many entries that start like a name are looked at.
+const MAX_MATCHES: usize = 256;
 
 const OLD_MAGIC: &[u8] = b"ld.so-1.7.0";
 const NEW_MAGIC: &[u8] = b"glibc-ld.so.cache1.1";
+
+/// The offsets of an entry's fields. An old entry ends before the last.
+const FLAGS: usize = 0;
+const KEY: usize = 4;
+const PATH_OFFSET: usize = 8;
+const HWCAP: usize = 16;
 
 /// The flags of an entry for this architecture's glibc.
 pub const NATIVE: u32 = if cfg!(target_arch = "aarch64") { 0x0a03 } else { 0x0303 };
@@ -49,32 +57,33 @@ impl Cache {
 
     /// The paths listed for `name`. Builds for particular processors (hwcaps) come last, since only
     /// the loader knows which of them this one can run.
-    pub fn lookup(&self, name: &[u8]) -> Vec<&[u8]> {
-        let (mut plain, mut special) = (Vec::new(), Vec::new());
-        let first = self.first_not_above(name);
-        for entry in (first..self.table.count).take(MAX_MATCHES).map_while(|it| self.entry(it)) {
-            let key = self.string(entry, 4);
-            if order(key, name).is_ne() {
-                break;
-            }
-            let is_named = key.strip_prefix(name).is_some_and(|rest| rest.starts_with(&[0]));
-            if is_named && number(entry, 0).map(u32::from_le_bytes) == Some(NATIVE) {
-                let is_plain = number(entry, 16).is_none_or(|hwcap| hwcap == [0; 8]);
-                let path = until_nul(self.string(entry, 8)).filter(|it| it.starts_with(b"/"));
-                if is_plain { &mut plain } else { &mut special }.extend(path);
-            }
-        }
-        plain.append(&mut special);
-        plain
+    pub fn lookup<'a>(&'a self, name: &[u8]) -> impl Iterator<Item = &'a [u8]> {
+        let stem = Stem::of(name);
+        let from_stem = (self.first_not_above(&stem)..self.table.count).take(MAX_MATCHES);
+        let entries = from_stem.map_while(|index| self.entry(index));
+        let entries = entries.take_while(move |entry| stem.order(self.string(entry, KEY)).is_eq());
+        let entries = entries.filter(move |entry| {
+            let rest = self.string(entry, KEY).strip_prefix(name);
+            rest.is_some_and(|rest| rest.starts_with(&[0]))
+                && number(entry, FLAGS).map(u32::from_le_bytes) == Some(NATIVE)
+        });
+        let is_plain = |entry: &&[u8]| number(entry, HWCAP).is_none_or(|hwcap| hwcap == [0; 8]);
+        let entries =
+            entries.clone().filter(is_plain).chain(entries.filter(move |it| !is_plain(it)));
+        entries.filter_map(|entry| {
+            let rest = self.string(entry, PATH_OFFSET);
+            let path = until_nul(rest.get(..libc::PATH_MAX as usize).unwrap_or(rest))?;
+            path.starts_with(b"/").then_some(path)
+        })
     }
 
     /// Entries are in descending order.
-    fn first_not_above(&self, name: &[u8]) -> usize {
+    fn first_not_above(&self, stem: &Stem) -> usize {
         let (mut low, mut high) = (0, self.table.count);
         while low < high {
             let middle = low.midpoint(high);
             match self.entry(middle) {
-                Some(entry) if order(self.string(entry, 4), name).is_gt() => low = middle + 1,
+                Some(entry) if stem.order(self.string(entry, KEY)).is_gt() => low = middle + 1,
                 _ => high = middle,
             }
         }
@@ -86,21 +95,43 @@ impl Cache {
         self.bytes.get(start + index * entry_size..)?.get(..entry_size)
     }
 
-    /// The bytes from where a field of `entry` points, as many as a path can have.
+    /// The rest of the file from where a field of `entry` points.
     fn string(&self, entry: &[u8], field: usize) -> &[u8] {
         let offset = number(entry, field).map_or(0, u32::from_le_bytes) as usize;
-        let rest = self.bytes.get(self.table.strings + offset..).unwrap_or_default();
-        rest.get(..libc::PATH_MAX as usize).unwrap_or(rest)
+        self.bytes.get(self.table.strings + offset..).unwrap_or_default()
     }
 }
 
-/// Compares as `ldconfig` sorts, up to the first digit of `name`: from there on it compares numbers,
-/// and the few entries that get so far are told apart one by one.
-fn order(key: &[u8], name: &[u8]) -> core::cmp::Ordering {
-    let rank = |byte: u8| (byte.is_ascii_digit(), byte as core::ffi::c_char);
-    let mut pairs = key.iter().zip(name).take_while(|(_, byte)| !byte.is_ascii_digit());
-    let difference = pairs.find(|(left, right)| left != right);
-    difference.map_or(core::cmp::Ordering::Equal, |(&left, &right)| rank(left).cmp(&rank(right)))
+/// What is searched for: the start of a name, held in a number so that it compares in one step.
+/// It ends before the first digit, from where on `ldconfig` compares numbers and not letters.
+#[derive(Clone, Copy)]
+struct Stem {
+    letters: u128,
+    length: usize,
+}
+
+impl Stem {
+    fn of(name: &[u8]) -> Stem {
+        let length = name.iter().take(16).take_while(|byte| !byte.is_ascii_digit()).count();
+        Stem { letters: head(name), length }
+    }
+
+    /// Compares the start of `key` with it as `ldconfig` sorts: a digit is above all else.
+    fn order(&self, key: &[u8]) -> Ordering {
+        let key = head(key);
+        let same = (key ^ self.letters).trailing_zeros() as usize / 8;
+        let rank = |letters: u128| {
+            let byte = letters.to_le_bytes().get(same).copied().unwrap_or_default();
+            (byte.is_ascii_digit(), byte as c_char)
+        };
+        if same >= self.length { Ordering::Equal } else { rank(key).cmp(&rank(self.letters)) }
+    }
+}
+
+/// The first 16 bytes, padded with zeros.
+fn head(bytes: &[u8]) -> u128 {
+    let short = || bytes.iter().rfold(0, |head, &byte| head << 8 | u128::from(byte));
+    number(bytes, 0).map_or_else(short, u128::from_le_bytes)
 }
 
 impl Table {

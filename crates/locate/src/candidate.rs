@@ -7,10 +7,11 @@ use core::fmt;
 use cushim_version::{ApiVersion, DriverRelease};
 use rustix::io::Errno;
 
+use crate::bytes::parse;
 use crate::elf::Library;
 use crate::fs::{self, File};
 use crate::host::{Gpu, Module};
-use crate::note::{self, Note};
+use crate::note::Note;
 use crate::{Host, Source, companions, has_token};
 
 #[derive(Debug)]
@@ -23,7 +24,7 @@ pub struct Candidate {
 /// A file that provides the driver API.
 #[derive(Clone, Debug)]
 pub struct Driver {
-    /// The candidate's path with its links followed.
+    /// The file that the candidate's path leads to.
     pub file: Vec<u8>,
     /// From the file's name.
     pub release: Option<DriverRelease>,
@@ -31,6 +32,8 @@ pub struct Driver {
     pub fit: Fit,
     /// Those of its dependencies that belong to it.
     pub(crate) needed: Vec<Vec<u8>>,
+    /// Whether it may have a `DT_RPATH` or `DT_RUNPATH`.
+    pub(crate) has_search_path: bool,
 }
 
 /// Why a candidate is skipped.
@@ -73,22 +76,29 @@ pub enum Fit {
 
 impl Driver {
     pub(crate) fn inspect(host: &Host, path: &[u8]) -> Result<Driver, Flaw> {
-        let (note, needed) = with_library(path, |library| {
+        let (note, needed, has_search_path) = with_library(path, |library| {
             library.identify()?;
-            Ok((library.note(), companions::own_dependencies(library)))
+            Ok((library.note(), companions::own_dependencies(library), library.has_search_path()))
         })?;
-        let file = host.root.resolve(path).unwrap_or_else(|_| path.to_vec());
+        let file = host.root.target(path);
         let release = release_of(&file).or_else(|| release_of(path));
         let has_geforce = || host.gpus().iter().any(Gpu::is_geforce);
         let fit = Fit::judge(release, note.as_ref(), host.module(), has_geforce);
-        Ok(Driver { file, release, note, fit, needed })
+        Ok(Driver { file, release, note, fit, needed, has_search_path })
     }
 
     /// A driver that someone else loaded. Its file may be gone or replaced, so it is not read.
     pub(crate) fn in_process(host: &Host, path: &[u8]) -> Driver {
-        let file = host.root.resolve(path).unwrap_or_else(|_| path.to_vec());
+        let file = host.root.target(path);
         let release = release_of(&file);
-        Driver { file, release, note: None, fit: Fit::Unknown, needed: Vec::new() }
+        Driver {
+            file,
+            release,
+            note: None,
+            fit: Fit::Unknown,
+            needed: Vec::new(),
+            has_search_path: true,
+        }
     }
 
     /// The API version that it offers, if its file tells.
@@ -149,7 +159,7 @@ pub(crate) fn suffix_of(path: &[u8]) -> Option<&[u8]> {
 }
 
 pub(crate) fn release_of(path: &[u8]) -> Option<DriverRelease> {
-    note::parse(suffix_of(path)?)
+    parse(suffix_of(path)?)
 }
 
 impl fmt::Display for Candidate {

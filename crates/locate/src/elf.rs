@@ -5,6 +5,7 @@
 use alloc::borrow::Cow;
 
 use crate::Flaw;
+use crate::bytes::number;
 use crate::note::{self, Note};
 
 /// Limits, each far above what a real library needs.
@@ -289,14 +290,6 @@ fn gives_34(code: &[u8]) -> bool {
     rest.is_some()
 }
 
-pub(crate) fn number<const N: usize>(bytes: &[u8], at: usize) -> Option<[u8; N]> {
-    bytes.get(at..)?.first_chunk().copied()
-}
-
 fn word(bytes: &[u8], at: usize) -> u64 {
     number(bytes, at).map_or(0, u64::from_le_bytes)
-}
-
-pub(crate) fn until_nul(bytes: &[u8]) -> Option<&[u8]> {
-    bytes.get(..bytes.iter().position(|&byte| byte == 0)?)
 }

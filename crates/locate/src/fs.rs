@@ -5,14 +5,16 @@ use alloc::vec::Vec;
 use core::mem::MaybeUninit;
 
 use rustix::buffer::spare_capacity;
-use rustix::fd::OwnedFd;
-use rustix::fs::{CWD, FileType, Mode, OFlags, RawDir, Stat};
+use rustix::fd::{AsRawFd, OwnedFd};
+use rustix::fs::{CWD, FileType, Mode, OFlags, Stat};
 use rustix::io::{Errno, Result, retry_on_intr};
+
+use crate::bytes::{number, until_nul};
 
 /// The kernel's own limit on the symbolic links in one path.
 const MAX_LINKS: u32 = 40;
-/// How many entries of a directory are looked at, and how many of them are kept.
-const MAX_ENTRIES: usize = 1 << 18;
+/// How much of a directory is read, at some 700 entries a block, and how many names are kept.
+const MAX_DIRECTORY_BLOCKS: usize = 256;
 const MAX_MATCHES: usize = 64;
 
 /// What makes two paths the same file.
@@ -47,15 +49,36 @@ impl Root {
             return path;
         }
         match self.resolve(&path) {
-            Ok(target) if FileId::of(&target) != FileId::of(&path) => target,
+            Ok(target) if target != path && FileId::of(&target) != FileId::of(&path) => target,
             _ => path,
         }
+    }
+
+    /// The file that `path` leads to. Links to directories stay, as it takes time to find them.
+    pub(crate) fn target(&self, path: &[u8]) -> Vec<u8> {
+        let mut path = path.to_vec();
+        if !self.0.is_empty() {
+            return self.resolve(&path).unwrap_or(path);
+        }
+        for _ in 0..MAX_LINKS {
+            let Ok(Some(target)) = link_target(&path) else { break };
+            path = if target.starts_with(b"/") { target } else { join(split(&path).0, &target) };
+        }
+        path
     }
 
     /// `path` with every symbolic link followed.
     pub(crate) fn resolve(&self, path: &[u8]) -> Result<Vec<u8>> {
         let mut links_left = MAX_LINKS;
-        self.walk(Vec::with_capacity(128), &absolute(path), &mut links_left)
+        let (path, mut at) = (absolute(path), Vec::with_capacity(128));
+        let below = self.below(&path).inspect(|_| at.extend_from_slice(&self.0));
+        self.walk(at, below.unwrap_or(&path), &mut links_left)
+    }
+
+    /// What the host calls `path`, if there is a root and that is below it.
+    fn below<'a>(&self, path: &'a [u8]) -> Option<&'a [u8]> {
+        let root = Some(&*self.0).filter(|root| !root.is_empty())?;
+        path.strip_prefix(root).filter(|rest| rest.starts_with(b"/"))
     }
 
     fn walk(&self, mut at: Vec<u8>, path: &[u8], links_left: &mut u32) -> Result<Vec<u8>> {
@@ -80,9 +103,7 @@ impl Root {
             return self.walk(at, &target, links_left);
         }
         // An absolute link below the root means the root's file if it has one.
-        let is_below = at.strip_prefix(&*self.0).is_some_and(|rest| rest.starts_with(b"/"));
-        if !self.0.is_empty()
-            && is_below
+        if self.below(&at).is_some()
             && let Ok(found) = self.walk(self.0.clone(), &target, links_left)
         {
             return Ok(found);
@@ -172,13 +193,26 @@ impl File {
 pub(crate) fn list<const N: usize>(directory: &[u8], prefix: &[u8; N]) -> Vec<Vec<u8>> {
     let mut names = Vec::new();
     let Ok(descriptor) = open(directory, OFlags::DIRECTORY) else { return names };
-    let mut buffer = Vec::<u8>::with_capacity(32 * 1024);
-    let mut entries = RawDir::new(descriptor, buffer.spare_capacity_mut());
-    for _ in 0..MAX_ENTRIES {
-        let Some(Ok(entry)) = entries.next() else { break };
-        let name = entry.file_name().to_bytes();
-        if name.first_chunk() == Some(prefix) && names.len() < MAX_MATCHES {
-            names.push(name.to_vec());
+    let mut block = Vec::<u8>::with_capacity(32 * 1024);
+    // Every start on a host with no driver comes here for thousands of entries, and `readdir` or
+    // rustix would spend four times as long on each.
+    for _ in 0..MAX_DIRECTORY_BLOCKS {
+        // SAFETY: the kernel fills at most the capacity, and says how much it has filled.
+        unsafe {
+            let (descriptor, start) = (descriptor.as_raw_fd(), block.as_mut_ptr());
+            let size = libc::syscall(libc::SYS_getdents64, descriptor, start, block.capacity());
+            let Ok(size @ 1..) = usize::try_from(size) else { break };
+            block.set_len(size);
+        }
+        // An entry has its length at offset 16 and its name at 19.
+        let mut rest = &*block;
+        while let Some(length @ 1..) = number(rest, 16).map(u16::from_ne_bytes)
+            && let Some((entry, after)) = rest.split_at_checked(length.into())
+        {
+            if number(entry, 19) == Some(*prefix) && names.len() < MAX_MATCHES {
+                names.extend(entry.get(19..).and_then(until_nul).map(<[u8]>::to_vec));
+            }
+            rest = after;
         }
     }
     names

@@ -12,7 +12,7 @@ use cushim_version::{ApiVersion, DriverRelease};
 use crate::cache::{self, Cache};
 use crate::fs::{self, File, Root};
 use crate::loader::{Objects, SearchPath};
-use crate::{note, process};
+use crate::{bytes, process};
 
 /// How much of a file in `/proc` or `/sys` is read.
 const MAX_TEXT: usize = 4096;
@@ -29,6 +29,7 @@ pub struct Host {
     pub(crate) root: Root,
     pub(crate) objects: Objects,
     library_path: OnceCell<SearchPath>,
+    common_path: OnceCell<SearchPath>,
     cache: OnceCell<Cache>,
     real_cache: OnceCell<Cache>,
     module: OnceCell<Module>,
@@ -66,6 +67,7 @@ impl Host {
             complaints,
             objects: Objects::scan(),
             library_path: OnceCell::new(),
+            common_path: OnceCell::new(),
             cache: OnceCell::new(),
             real_cache: OnceCell::new(),
             module: OnceCell::new(),
@@ -115,8 +117,17 @@ impl Host {
         })
     }
 
+    /// Where the loader would look for the driver if the shim were not in between.
     pub(crate) fn library_path(&self) -> &SearchPath {
-        self.library_path.get_or_init(|| self.objects.path_for_driver())
+        match self.objects.asker().filter(|&asker| Some(asker) != self.objects.plain) {
+            Some(asker) => self.library_path.get_or_init(|| SearchPath::of(asker)),
+            None => self.common_path(),
+        }
+    }
+
+    /// Where the loader looks whichever library asks.
+    pub(crate) fn common_path(&self) -> &SearchPath {
+        self.common_path.get_or_init(|| self.objects.plain.map(SearchPath::of).unwrap_or_default())
     }
 
     pub(crate) fn cache(&self) -> &Cache {
@@ -152,7 +163,7 @@ fn root() -> Result<Root, String> {
 /// compiler.
 pub fn release_in(text: &[u8]) -> Option<DriverRelease> {
     let line = text.split(|&byte| byte == b'\n').next()?;
-    line.split(u8::is_ascii_whitespace).find_map(note::parse)
+    line.split(u8::is_ascii_whitespace).find_map(bytes::parse)
 }
 
 /// The model in a GPU's `information` file.

@@ -11,6 +11,7 @@
 
 extern crate alloc;
 
+mod bytes;
 pub mod cache;
 mod candidate;
 pub mod companions;

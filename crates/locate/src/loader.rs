@@ -3,7 +3,6 @@
 use alloc::borrow::Cow;
 use alloc::ffi::CString;
 use alloc::string::{String, ToString};
-use alloc::vec;
 use alloc::vec::Vec;
 use core::ffi::{CStr, c_char, c_int, c_uint, c_void};
 use core::ptr::{self, NonNull};
@@ -48,7 +47,7 @@ pub(crate) struct Objects {
     /// The first object that depends on either soname and has a search path of its own.
     dependent: Option<Handle>,
     /// The first object that has no search path of its own.
-    plain: Option<Handle>,
+    pub(crate) plain: Option<Handle>,
 }
 
 impl Objects {
@@ -62,14 +61,9 @@ impl Objects {
         objects
     }
 
-    /// Where the loader would look for the driver if the shim were not in between.
-    pub(crate) fn path_for_driver(&self) -> SearchPath {
-        self.dependent.or(self.program).map(SearchPath::of).unwrap_or_default()
-    }
-
-    /// Where the loader looks whichever library asks.
-    pub(crate) fn path_for_all(&self) -> SearchPath {
-        self.plain.map(SearchPath::of).unwrap_or_default()
+    /// The object whose search path would have led to the driver if the shim were not in between.
+    pub(crate) fn asker(&self) -> Option<Handle> {
+        self.dependent.or(self.program)
     }
 
     /// This must not allocate. The loader holds a lock here that `fork` does not reset, and a
@@ -161,15 +155,21 @@ pub(crate) struct SearchPath {
 
 impl SearchPath {
     pub(crate) fn of(object: Handle) -> SearchPath {
-        let mut directories = ask_for_directories(object);
-        let ends_in = |defaults: &&[&str]| {
-            let tail = directories.len().checked_sub(defaults.len());
-            let tail = tail.and_then(|start| directories.get(start..));
-            tail.is_some_and(|tail| tail.iter().zip(*defaults).all(|(a, b)| a == b.as_bytes()))
+        let answer = ask_for_search_path(object);
+        let count = answer.first().map_or(0, |header| header.1 as usize);
+        let entries = answer.iter().skip(1).take(count).filter(|entry| entry.0 != 0);
+        // SAFETY: each entry that the loader filled in points to a C string within `answer`.
+        let name = |entry: &Pair| unsafe { CStr::from_ptr(entry.0 as *const c_char) }.to_bytes();
+        let mut names = Vec::with_capacity(count);
+        names.extend(entries.map(name));
+
+        // The loader does not say where its defaults start, so they are known by sight.
+        let split = |defaults: &'static [&str]| {
+            let (own, tail) = names.split_at_checked(names.len().checked_sub(defaults.len())?)?;
+            tail.iter().zip(defaults).all(|(a, b)| *a == b.as_bytes()).then_some((own, defaults))
         };
-        let defaults = LOADER_DEFAULTS.into_iter().find(ends_in).unwrap_or_default();
-        directories.truncate(directories.len() - defaults.len());
-        SearchPath { directories, defaults }
+        let (own, defaults) = LOADER_DEFAULTS.into_iter().find_map(split).unwrap_or((&names, &[]));
+        SearchPath { directories: own.iter().map(|name| name.to_vec()).collect(), defaults }
     }
 
     /// Whether the loader can be trusted to read `/etc/ld.so.cache`. One with defaults of its own,
@@ -180,13 +180,13 @@ impl SearchPath {
     }
 }
 
-fn ask_for_directories(object: Handle) -> Vec<Vec<u8>> {
-    /// `Dl_serinfo` is one of these with a size and a count, then one `Dl_serpath` for each
-    /// directory with a name and flags, then the names.
-    #[derive(Clone, Copy, Default)]
-    #[repr(C)]
-    struct Pair(usize, c_uint);
+/// `Dl_serinfo` is one of these with a size and a count, then one `Dl_serpath` for each directory
+/// with a name and flags, then the names.
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+struct Pair(usize, c_uint);
 
+fn ask_for_search_path(object: Handle) -> Vec<Pair> {
     let ask = |request, answer: &mut [Pair]| {
         // SAFETY: `object` is loaded, and `answer` is as large as `request` needs.
         unsafe { libc::dlinfo(object.as_ptr(), request, answer.as_mut_ptr().cast()) == 0 }
@@ -195,15 +195,12 @@ fn ask_for_directories(object: Handle) -> Vec<Vec<u8>> {
     if !ask(libc::RTLD_DI_SERINFOSIZE, &mut sizes) {
         return Vec::new();
     }
-    let [header @ Pair(size, count), _] = sizes;
-    let mut answer = vec![header];
-    answer.resize(size.div_ceil(size_of::<Pair>()) + 1, Pair::default());
+    let [header @ Pair(size, _), _] = sizes;
+    let mut answer = Vec::with_capacity(size.div_ceil(size_of::<Pair>()) + 1);
+    answer.push(header);
+    answer.resize(answer.capacity(), Pair::default());
     ask(libc::RTLD_DI_SERINFO, &mut answer);
-    let names = answer.iter().skip(1).take(count as usize).filter(|entry| entry.0 != 0);
-    // SAFETY: each entry that the loader filled in points to a C string within `answer`.
-    names
-        .map(|entry| unsafe { CStr::from_ptr(entry.0 as *const c_char) }.to_bytes().into())
-        .collect()
+    answer
 }
 
 #[cfg(test)]

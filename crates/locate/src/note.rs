@@ -4,6 +4,8 @@ use alloc::vec::Vec;
 
 use cushim_version::ApiVersion;
 
+use crate::bytes::parse;
+
 /// The note's name in the ELF file. Its type is 0.
 pub(crate) const OWNER: &[u8] = b"NVIDIA Corporation\0";
 
@@ -40,10 +42,6 @@ fn numbers(text: &[u8]) -> Option<Vec<u32>> {
     let rest = text.trim_ascii_start().strip_prefix(b":")?.trim_ascii_start().strip_prefix(b"[")?;
     let list = rest.get(..rest.iter().position(|&byte| byte == b']')?)?;
     list.split(|&byte| byte == b',').map(|number| parse(number.trim_ascii())).collect()
-}
-
-pub(crate) fn parse<T: core::str::FromStr>(text: &[u8]) -> Option<T> {
-    core::str::from_utf8(text).ok()?.parse().ok()
 }
 
 #[cfg(test)]

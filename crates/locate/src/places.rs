@@ -93,7 +93,7 @@ impl Source {
         visit: &mut dyn FnMut(Vec<u8>) -> ControlFlow<T>,
     ) -> ControlFlow<T> {
         if self == Source::Cache {
-            let mut paths = host.cache().lookup(name).into_iter();
+            let mut paths = host.cache().lookup(name);
             return paths.try_for_each(|path| visit(host.root.locate(path).into_owned()));
         }
         self.each_directory(host, &mut |it| visit(host.root.reach(fs::join(it, name))))

@@ -7,11 +7,10 @@ use alloc::vec::Vec;
 use core::ops::ControlFlow;
 
 use crate::candidate::release_of;
+use crate::companions::Home;
 use crate::fs::{self, FileId};
 use crate::host::Module;
-use crate::{
-    Candidate, DRIVER_SONAME, Driver, Flaw, Host, Loaded, Source, cache, companions, loader,
-};
+use crate::{Candidate, DRIVER_SONAME, Driver, Flaw, Host, Loaded, Source, cache, loader};
 
 /// A search in progress.
 #[derive(Debug)]
@@ -75,11 +74,12 @@ impl<'a> Search<'a> {
             let (candidate, driver) = self.choose()?;
             let path = candidate.path.clone();
             let is_loaded = candidate.source == Source::Process;
-            let mut companions = companions::load_dependencies(host, &path, driver);
+            let home = Home::new(host, &path, driver);
+            let mut companions = home.load_dependencies();
             let flags = libc::RTLD_NODELETE | if is_loaded { libc::RTLD_NOLOAD } else { 0 };
             match loader::open(&path, flags) {
                 Ok(handle) => {
-                    companions.extend(companions::provide(host, &path, driver, handle));
+                    home.provide_all(handle, &mut companions);
                     return Some(Loaded { handle, path: CString::new(path).ok()?, companions });
                 }
                 Err(message) => self.reject(&path, message),
@@ -206,8 +206,9 @@ impl<'a> Search<'a> {
 
     /// Judges the file at `path`, if there is one and it is new.
     fn meet(&mut self, source: Source, path: Vec<u8>) -> Option<Rank> {
-        let link = FileId::from(&rustix::fs::lstat(&*path).ok()?);
-        if !self.is_new(FileId::of(&path).unwrap_or(link)) {
+        let entry = rustix::fs::lstat(&*path).ok()?;
+        let target = fs::kind(&entry).is_symlink().then(|| FileId::of(&path)).flatten();
+        if !self.is_new(target.unwrap_or(FileId::from(&entry))) {
             return None;
         }
         let candidate = Candidate { verdict: Driver::inspect(self.host, &path), path, source };
@@ -219,14 +220,14 @@ impl<'a> Search<'a> {
     /// The paths of `libcuda.so` and `libcuda.so.<digits and dots>` in `directory`, newest first.
     fn list(&mut self, directory: &[u8]) -> Vec<Vec<u8>> {
         const STEM: &[u8; 10] = b"libcuda.so";
+        let key = |path: &[u8]| (release_of(path), path.len());
         let mut paths: Vec<Vec<u8>> = Vec::new();
         if FileId::of(directory).is_some_and(|id| self.is_new(id)) {
             for name in fs::list(directory, STEM) {
                 if name.iter().skip(STEM.len()).all(|&it| it == b'.' || it.is_ascii_digit()) {
                     let path = fs::join(directory, &name);
                     // An insertion sort: `sort` would add kilobytes to the library.
-                    let key = (release_of(&path), &path);
-                    let at = paths.partition_point(|other| (release_of(other), other) > key);
+                    let at = paths.partition_point(|other| key(other) > key(&path));
                     paths.insert(at, path);
                 }
             }
