@@ -1,6 +1,7 @@
 //! The `cuda-shim` command. Each subcommand is one module with an `Args` and a `run`.
 
 pub mod check;
+pub mod compilers;
 pub mod constants;
 pub mod cudart;
 pub mod diff;
@@ -11,6 +12,7 @@ pub mod install;
 pub mod patch;
 pub mod run;
 pub mod symbol;
+pub mod target;
 pub mod text;
 pub mod walk;
 

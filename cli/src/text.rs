@@ -23,6 +23,11 @@ pub fn shell_word(word: impl AsRef<OsStr>) -> String {
     }
 }
 
+/// The items with commas between them.
+pub fn list(items: impl IntoIterator<Item = impl ToString>) -> String {
+    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
+}
+
 fn escape(bytes: &[u8], also: &[char]) -> String {
     fn push_hex(text: &mut String, bytes: &[u8]) {
         bytes.iter().for_each(|byte| _ = write!(text, "\\x{byte:02x}"));

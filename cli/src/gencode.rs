@@ -1,0 +1,161 @@
+//! `cuda-shim gencode`.
+
+use std::io::{self, Write};
+
+use anyhow::{Result, bail, ensure};
+use cushim_fatbin::{Arch, Suffix};
+use cushim_version::{ApiVersion, ToolkitVersion};
+
+use crate::Outcome;
+use crate::compilers::{self, ABI_8_TOOLKIT, Compiler, ZSTD_DRIVER};
+use crate::target::Driver;
+use crate::text::list;
+
+/// Print nvcc's architecture flags for a toolkit, such that the output loads on a given driver.
+///
+/// The flags ask for a cubin for each GPU and for PTX for the newest, which later GPUs compile as
+/// they load it. They go to standard output, on one line; warnings go to standard error.
+#[derive(Debug, clap::Args)]
+#[command(after_help = "Examples:
+  nvcc $(cuda-shim gencode --ctk 13.2 --gpu sm_80 --gpu sm_90a) app.cu
+  cmake -DCMAKE_CUDA_ARCHITECTURES=\"$(cuda-shim gencode --ctk 12.9 --driver 535 --cmake)\" .")]
+pub struct Args {
+    /// The toolkit that will compile
+    #[arg(long, value_name = "VERSION")]
+    ctk: ToolkitVersion,
+
+    /// The oldest driver that must load the kernels: a CUDA version (12.2) or a release (535.104.05)
+    #[arg(long, value_name = "VERSION")]
+    driver: Option<Driver>,
+
+    /// A GPU to compile for, such as sm_90, sm_90a or 9.0 [default: all that both toolkit and driver know]
+    #[arg(long = "gpu", value_name = "ARCH", value_delimiter = ',')]
+    gpus: Vec<Arch>,
+
+    /// Print the list for CMAKE_CUDA_ARCHITECTURES instead
+    #[arg(long)]
+    cmake: bool,
+}
+
+pub fn run(args: Args) -> Result<Outcome> {
+    let mut plan = Plan::new(compiler(args.ctk)?, args.gpus, args.driver.map(|it| it.offers))?;
+    if args.cmake && plan.avoids_zstd {
+        plan.warnings.push(format!(
+            "add {AVOID_ZSTD} to CMAKE_CUDA_FLAGS: the default compression needs driver {ZSTD_DRIVER}"
+        ));
+    }
+    if let Some(driver) = args.driver.filter(|it| it.may_offer_more && it.offers < args.ctk.api()) {
+        let note = format!("that release is newer than this command; taken as {}", driver.offers);
+        plan.warnings.insert(0, note);
+    }
+    for warning in &plan.warnings {
+        writeln!(io::stderr(), "warning: {warning}")?;
+    }
+    writeln!(io::stdout(), "{}", if args.cmake { plan.cmake() } else { plan.nvcc() })?;
+    Ok(Outcome::Fine)
+}
+
+const AVOID_ZSTD: &str = "--compress-mode=speed";
+
+struct Plan {
+    cubins: Vec<Arch>,
+    /// One of `cubins`.
+    ptx: Option<Arch>,
+    avoids_zstd: bool,
+    warnings: Vec<String>,
+}
+
+impl Plan {
+    fn new(compiler: &Compiler, mut cubins: Vec<Arch>, driver: Option<ApiVersion>) -> Result<Plan> {
+        if cubins.is_empty() {
+            let is_known = |arch| driver.is_none() || compilers::first_driver_for(arch) <= driver;
+            cubins.extend(compiler.archs.iter().filter(|it| is_plain(it) && is_known(**it)));
+        }
+        cubins.sort();
+        cubins.dedup();
+        for &arch in &cubins {
+            accept(compiler, arch)?;
+            ensure!(
+                arch.suffix != Suffix::Family || !cubins.contains(&arch.gpu.into()),
+                "nvcc refuses {} together with {arch}; {arch} alone serves the same GPUs",
+                arch.gpu
+            );
+        }
+        // PTX with a suffix would serve no GPU that its cubin does not.
+        let ptx = cubins.iter().copied().rfind(is_plain);
+        let mut plan = Plan { cubins, ptx, avoids_zstd: false, warnings: Vec::new() };
+        if let Some(driver) = driver {
+            plan.fit(compiler, driver);
+        }
+        Ok(plan)
+    }
+
+    fn fit(&mut self, compiler: &Compiler, driver: ApiVersion) {
+        let (ctk, major) = (compiler.ctk, compiler.ctk.api().major());
+        let too_new = |needs: Option<ApiVersion>| needs.filter(|&needs| needs > driver);
+        if driver.major() < major {
+            self.warnings.push(format!(
+                "cudart {ctk} needs driver {major}.0, so only a driver-API program (nvcc -cudart \
+                 none, or -fatbin) can run on driver {driver}; build with a {}.x toolkit instead",
+                driver.major()
+            ));
+            self.warnings.push(format!(
+                "whether driver {driver} loads the cubins of toolkit {ctk} is untested"
+            ));
+        }
+        for arch in &self.cubins {
+            if let Some(needs) = too_new(compilers::first_driver_for(*arch)) {
+                self.warnings.push(format!("{arch} needs driver {needs}, not {driver}"));
+            }
+        }
+        if let Some(needs) = too_new(compilers::first_driver_for_ptx(compiler.ptx))
+            && self.ptx.take().is_some()
+        {
+            self.warnings.push(format!(
+                "PTX is left out, as version {} needs driver {needs}; only GPUs with a cubin will work",
+                compiler.ptx
+            ));
+        }
+        self.avoids_zstd = ctk >= ABI_8_TOOLKIT && driver < ZSTD_DRIVER;
+    }
+
+    /// No flag has a character that a shell would expand.
+    fn nvcc(&self) -> String {
+        let flag = |code, arch: &Arch| {
+            format!("-gencode=arch=compute_{0},code={code}_{0}", arch.short_name())
+        };
+        let mut flags: Vec<_> = self.cubins.iter().map(|arch| flag("sm", arch)).collect();
+        flags.extend(self.ptx.iter().map(|arch| flag("compute", arch)));
+        flags.extend(self.avoids_zstd.then(|| AVOID_ZSTD.to_owned()));
+        flags.join(" ")
+    }
+
+    fn cmake(&self) -> String {
+        let item =
+            |&arch: &Arch| arch.short_name() + if self.ptx == Some(arch) { "" } else { "-real" };
+        self.cubins.iter().map(item).collect::<Vec<_>>().join(";")
+    }
+}
+
+fn compiler(ctk: ToolkitVersion) -> Result<&'static Compiler> {
+    let Some(compiler) = compilers::all().iter().find(|it| it.ctk == ctk) else {
+        let known = list(compilers::all().iter().map(|it| it.ctk));
+        bail!("toolkit {ctk} is not known; the toolkits are {known}");
+    };
+    Ok(compiler)
+}
+
+fn accept(compiler: &Compiler, arch: Arch) -> Result<()> {
+    let ctk = compiler.ctk;
+    match list(compilers::toolkits_with(arch)) {
+        _ if compiler.archs.contains(&arch) => Ok(()),
+        others if others.is_empty() => {
+            bail!("no known toolkit has {arch}; toolkit {ctk} has {}", list(&compiler.archs))
+        }
+        others => bail!("toolkit {ctk} cannot compile for {arch}; these toolkits can: {others}"),
+    }
+}
+
+fn is_plain(arch: &Arch) -> bool {
+    arch.suffix == Suffix::None
+}
