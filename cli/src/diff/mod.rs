@@ -1,13 +1,42 @@
 //! `cuda-shim diff`.
 
-use anyhow::{Result, bail};
+mod changes;
+mod text;
+
+use std::io::{self, Write};
+
+use anyhow::Result;
+use cushim_tables::committed;
+use cushim_version::ToolkitVersion;
 
 use crate::Outcome;
+use crate::diff::changes::Changes;
 
-/// diff.
+/// Show what changed in the driver API between two toolkits.
+///
+/// Lists new entry points, source names that now mean another variant (with both signatures, and
+/// whether the shim adapts the new one), and changed structs, enums, typedefs and constants.
 #[derive(Debug, clap::Args)]
-pub struct Args {}
+#[command(after_help = "Example:\n  cuda-shim diff 12.9 13.0")]
+pub struct Args {
+    /// The toolkit to start from, such as 12.9
+    from: ToolkitVersion,
 
-pub fn run(_: Args) -> Result<Outcome> {
-    bail!("nothing was asked for")
+    /// The toolkit to arrive at, such as 13.0
+    to: ToolkitVersion,
+
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(args: Args) -> Result<Outcome> {
+    let changes = Changes::between(&committed(args.from)?, &committed(args.to)?);
+    let text = if args.json {
+        serde_json::to_string_pretty(&changes)? + "\n"
+    } else {
+        changes.to_string()
+    };
+    io::stdout().write_all(text.as_bytes())?;
+    Ok(Outcome::Fine)
 }
