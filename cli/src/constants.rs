@@ -5,7 +5,7 @@ use std::ops::{ControlFlow, Range};
 use cushim_elf::{Elf, Result};
 
 /// The longest string that [`scan`] shows whole.
-const OVERLAP: u64 = 128;
+pub const LONGEST: usize = 128;
 
 /// Small enough to stay in the processor's cache between the read and the search.
 const BLOCK: u64 = 128 << 10;
@@ -18,7 +18,7 @@ pub fn scan<T>(elf: &Elf, mut visit: impl FnMut(&[u8]) -> ControlFlow<T>) -> Res
     for range in ranges(elf, &[".rodata"])? {
         for index in (0..(range.end - range.start).div_ceil(BLOCK)).rev() {
             let start = range.start + index * BLOCK;
-            block.resize((range.end - start).min(BLOCK + OVERLAP) as usize, 0);
+            block.resize((range.end - start).min(BLOCK + LONGEST as u64) as usize, 0);
             elf.source().fill_at(&mut block, start)?;
             if let ControlFlow::Break(found) = visit(&block) {
                 return Ok(Some(found));

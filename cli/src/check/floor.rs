@@ -1,0 +1,128 @@
+//! The oldest driver that something works on, and why.
+
+use std::fmt;
+
+use cushim_abi::Symbol;
+use cushim_fatbin::{Arch, Gpu, Kind, Version};
+use cushim_version::ApiVersion;
+
+use crate::check::report::Verdict;
+use crate::target::Driver;
+
+/// Newer than any driver.
+pub(super) const NEVER: ApiVersion = ApiVersion(u32::MAX);
+
+/// Below `possible` it fails, and from `certain` on it works. In between, nobody has tried.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Floor {
+    pub(super) possible: Bound,
+    pub(super) certain: Bound,
+}
+
+/// Ordered by driver.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Bound {
+    pub(super) driver: ApiVersion,
+    pub(super) cause: Cause,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Cause {
+    Import(Symbol),
+    Cudart(Option<ApiVersion>),
+    Gpu(Gpu),
+    Arch(Arch),
+    /// A cubin for a Tegra on a discrete GPU, or the other way round.
+    Tegra(Arch, Gpu),
+    CubinAbi(u16),
+    Ptx(Version),
+    Form(Kind),
+    Zstd,
+    OtherCompression,
+    Concatenation,
+}
+
+impl Floor {
+    /// `cause` needs exactly `driver`. `None` is a driver that is not known.
+    pub(super) fn at(driver: Option<ApiVersion>, cause: Cause) -> Floor {
+        Floor::between(driver.unwrap_or(ApiVersion(0)), driver.unwrap_or(NEVER), cause)
+    }
+
+    pub(super) fn between(possible: ApiVersion, certain: ApiVersion, cause: Cause) -> Floor {
+        Floor {
+            possible: Bound { driver: possible, cause },
+            certain: Bound { driver: certain, cause },
+        }
+    }
+
+    /// For what needs both.
+    pub(super) fn and(self, other: Floor) -> Floor {
+        Floor {
+            possible: self.possible.max(other.possible),
+            certain: self.certain.max(other.certain),
+        }
+    }
+
+    /// For what needs either.
+    pub(super) fn or(self, other: Floor) -> Floor {
+        Floor {
+            possible: self.possible.min(other.possible),
+            certain: self.certain.min(other.certain),
+        }
+    }
+
+    /// The driver to ask for: the oldest that is certain, if any is.
+    pub(super) fn oldest(self) -> Bound {
+        if self.certain.driver == NEVER { self.possible } else { self.certain }
+    }
+
+    /// The verdict on `driver`, or else on the newest driver that there will ever be.
+    pub(super) fn verdict(self, driver: Option<Driver>) -> Verdict {
+        match driver {
+            _ if self.certain.driver != NEVER
+                && driver.is_none_or(|it| it.offers >= self.certain.driver) =>
+            {
+                Verdict::Runs
+            }
+            Some(it) if it.offers < self.possible.driver && !it.may_offer_more => {
+                Verdict::WillNotRun
+            }
+            _ => Verdict::Unknown,
+        }
+    }
+
+    /// Why it is not certain to work on `driver`.
+    pub(super) fn explain(self, driver: Option<Driver>) -> String {
+        let Floor { possible, certain } = self;
+        if driver.is_some_and(|it| it.offers < possible.driver) {
+            format!("{} needs driver {}", possible.cause, possible.driver)
+        } else if certain.driver == NEVER {
+            format!("no driver is known to support {}", certain.cause)
+        } else {
+            format!("{} is untested on drivers before {}", certain.cause, certain.driver)
+        }
+    }
+}
+
+impl fmt::Display for Cause {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match *self {
+            Cause::Import(symbol) => write!(f, "{symbol}"),
+            Cause::Cudart(Some(needs)) if needs.major() >= 11 => {
+                write!(f, "cudart {}", needs.major())
+            }
+            Cause::Cudart(Some(needs)) => write!(f, "cudart {needs}"),
+            Cause::Cudart(None) => write!(f, "a cudart of unknown version"),
+            Cause::Gpu(gpu) => write!(f, "an {gpu} GPU"),
+            Cause::Arch(arch) => write!(f, "code for {arch}"),
+            Cause::Tegra(arch, gpu) => write!(f, "an {arch} cubin on {gpu} (one is a Tegra)"),
+            Cause::CubinAbi(abi) => write!(f, "cubin ABI {abi}"),
+            Cause::Ptx(version) => write!(f, "PTX {version}"),
+            Cause::Form(Kind::Other(number)) => write!(f, "a fatbin entry of kind {number}"),
+            Cause::Form(kind) => write!(f, "a {} entry", kind.name()),
+            Cause::Zstd => write!(f, "zstd compression"),
+            Cause::OtherCompression => write!(f, "an unknown compression"),
+            Cause::Concatenation => write!(f, "a concatenated fatbin"),
+        }
+    }
+}

@@ -1,0 +1,193 @@
+//! Judges one file: the oldest driver that it needs, and its verdict on a given driver and GPU.
+
+use cushim_abi::{Route, Symbol};
+use cushim_fatbin::Gpu;
+use cushim_version::ApiVersion;
+use serde::Serialize;
+
+use crate::check::facts::{Facts, Link};
+use crate::check::floor::{Bound, Cause, Floor};
+use crate::check::inputs::Subject;
+use crate::check::{Mode, packaging};
+use crate::compilers;
+use crate::target::Driver;
+use crate::text::list;
+
+/// Where the files are to run. What is not named is taken to be whatever suits them.
+pub(super) struct Target {
+    pub(super) driver: Option<Driver>,
+    pub(super) gpus: Vec<Gpu>,
+}
+
+pub(super) struct Report {
+    pub(super) subject: Subject,
+    /// The worst of the findings'.
+    pub(super) verdict: Verdict,
+    pub(super) bare: Oldest,
+    pub(super) with_shim: Oldest,
+    /// Worst first.
+    pub(super) findings: Vec<Finding>,
+}
+
+/// From best to worst.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub(super) enum Verdict {
+    Runs,
+    Unknown,
+    /// It fails as it stands, and `patch --use-shim` cures that.
+    RunsWithShim,
+    WillNotRun,
+}
+
+#[derive(Debug, Serialize)]
+pub(super) struct Finding {
+    pub(super) topic: Topic,
+    /// What the file's verdict would be for this finding alone. For a warning it is `Runs`.
+    pub(super) verdict: Verdict,
+    pub(super) message: String,
+}
+
+#[derive(Clone, Copy, Debug, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub(super) enum Topic {
+    Import,
+    Cudart,
+    Gpu,
+    Kernels,
+    RunTimeLookup,
+    RunTimeCompilation,
+    MissingLink,
+    StubDirectory,
+    HardDependency,
+    Rpath,
+}
+
+/// The oldest driver that a file needs.
+#[derive(Debug, Default)]
+pub(super) struct Oldest {
+    /// `None` if nothing that can be seen in the file sets a floor.
+    pub(super) driver: Option<ApiVersion>,
+    pub(super) set_by: Vec<Cause>,
+}
+
+impl Report {
+    pub(super) fn new(subject: Subject, target: &Target) -> Report {
+        let facts = &subject.facts;
+        let mut findings = packaging::findings(&subject);
+        findings.extend(facts.required().filter_map(|it| import(it, &subject, target.driver)));
+        for (topic, floor) in floors(facts, &target.gpus) {
+            let (verdict, message) = (floor.verdict(target.driver), floor.explain(target.driver));
+            findings
+                .extend((verdict != Verdict::Runs).then(|| Finding::new(topic, verdict, message)));
+        }
+        findings.extend(facts.kernels.findings(target.driver, &target.gpus));
+        findings.extend(out_of_sight(facts, target));
+        findings.sort_by_key(|finding| std::cmp::Reverse(finding.verdict));
+        Report {
+            verdict: findings.first().map_or(Verdict::Runs, |finding| finding.verdict),
+            bare: Oldest::of(facts, Mode::Bare, &target.gpus),
+            with_shim: Oldest::of(facts, Mode::WithShim, &target.gpus),
+            findings,
+            subject,
+        }
+    }
+}
+
+impl Oldest {
+    pub(super) fn of(facts: &Facts, mode: Mode, gpus: &[Gpu]) -> Oldest {
+        let import = |symbol: Symbol| Bound {
+            driver: match mode {
+                Mode::Bare => symbol.introduced(),
+                Mode::WithShim => cushim_abi::oldest_driver(symbol),
+            },
+            cause: Cause::Import(symbol),
+        };
+        let mut bounds: Vec<_> = floors(facts, gpus).map(|(_, floor)| floor.oldest()).collect();
+        bounds.extend(facts.kernels.oldest_driver(gpus));
+        bounds.extend(facts.required().map(import));
+        let driver = bounds.iter().map(|bound| bound.driver).max().filter(|driver| driver.0 > 0);
+        let highest = bounds.iter().filter(|bound| Some(bound.driver) == driver);
+        Oldest { driver, set_by: highest.map(|bound| bound.cause).collect() }
+    }
+}
+
+/// Where a call to `symbol` goes on `driver`, by the same function as in the shim.
+pub(super) fn route(symbol: Symbol, driver: Driver) -> Route {
+    cushim_abi::route(symbol, &|it: Symbol| it.introduced() <= driver.offers)
+}
+
+fn import(symbol: Symbol, subject: &Subject, driver: Option<Driver>) -> Option<Finding> {
+    let driver = driver?;
+    let needs = format!("{symbol} needs driver {}", symbol.introduced());
+    let (verdict, message) = match route(symbol, driver) {
+        Route::Native => return None,
+        Route::Adapted(adapter) => {
+            let is_cured = subject.link() == Some(Link::Shim);
+            let message = match adapter.refuses {
+                "" if is_cured => return None,
+                "" => format!("{needs}; the shim adapts it"),
+                refuses => format!("{needs}; the shim adapts it, but refuses {refuses}"),
+            };
+            (if is_cured { Verdict::Runs } else { Verdict::RunsWithShim }, message)
+        }
+        Route::Unavailable => match cushim_abi::oldest_driver(symbol) {
+            same if same == symbol.introduced() => {
+                (Verdict::WillNotRun, format!("{needs}, even with the shim"))
+            }
+            older => (Verdict::WillNotRun, format!("{needs}, or {older} with the shim")),
+        },
+    };
+    let verdict = if driver.may_offer_more { verdict.min(Verdict::Unknown) } else { verdict };
+    Some(Finding::new(Topic::Import, verdict, message))
+}
+
+/// The floors that no shim can lower, but for the kernels'.
+fn floors(facts: &Facts, gpus: &[Gpu]) -> impl Iterator<Item = (Topic, Floor)> {
+    let cudart =
+        facts.cudart.map(|it| (Topic::Cudart, Floor::at(it.needs, Cause::Cudart(it.needs))));
+    let gpus = gpus.iter().map(|&gpu| {
+        (Topic::Gpu, Floor::at(compilers::first_driver_for(gpu.into()), Cause::Gpu(gpu)))
+    });
+    cudart.into_iter().chain(gpus)
+}
+
+/// What the file decides only as it runs.
+fn out_of_sight(facts: &Facts, target: &Target) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    let mut add = |topic, verdict, message| findings.push(Finding::new(topic, verdict, message));
+    if !facts.foreign_imports.is_empty() {
+        let message = format!(
+            "no toolkit up to {} declares {}, which may be newer or come from another library",
+            compilers::newest(),
+            list(&facts.foreign_imports)
+        );
+        add(Topic::Import, Verdict::Unknown, message);
+    }
+    if let Some(import) = &facts.looks_up {
+        let message = format!("it looks up entry points at run time, with {import}");
+        add(Topic::RunTimeLookup, Verdict::Unknown, message);
+    }
+    if let Some(import) = &facts.compiles {
+        let message = format!("it compiles kernels at run time ({import})");
+        add(Topic::RunTimeCompilation, Verdict::Unknown, message);
+    } else if let Some(import) = facts.loads.as_ref().filter(|_| facts.kernels.is_empty()) {
+        let verdict = if target.gpus.is_empty() { Verdict::Runs } else { Verdict::Unknown };
+        let message = format!("the kernels that it gives to {import} are not in a fatbin here");
+        add(Topic::Kernels, verdict, message);
+    }
+    findings
+}
+
+impl Verdict {
+    pub(super) fn fails(self) -> bool {
+        self >= Verdict::RunsWithShim
+    }
+}
+
+impl Finding {
+    /// Names in `message` come from the file, so it is made safe to print here.
+    pub(super) fn new(topic: Topic, verdict: Verdict, message: String) -> Finding {
+        Finding { topic, verdict, message: crate::text::printable(message) }
+    }
+}
