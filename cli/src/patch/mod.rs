@@ -15,7 +15,6 @@ mod use_shim;
 
 use std::ffi::OsString;
 use std::fs::File;
-use std::num::NonZero;
 use std::path::PathBuf;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -23,7 +22,7 @@ use std::thread;
 
 use anyhow::{Context, Result, bail};
 use clap::ArgGroup;
-use cushim_elf::{Change, Edit, Elf, Error};
+use cushim_elf::{Buffered, Change, Edit, Elf, Error};
 
 use self::request::Request;
 pub use self::stubs::is_stub_directory;
@@ -107,7 +106,8 @@ enum Verdict {
 fn patch(found: &Found, request: &Request, dry_run: bool) -> Verdict {
     let attempt = || -> Result<Verdict> {
         let file = File::open(&found.names[0].real)?;
-        let elf = Elf::read(&file)?;
+        let source = Buffered::new(&file)?;
+        let elf = Elf::read(&source)?;
         let mut edit = Edit::new(&elf)?;
         request.apply(found, &elf, &mut edit)?;
         let Some(plan) = edit.plan()? else { return Ok(Verdict::Unchanged) };
@@ -145,9 +145,9 @@ fn check_named_files(args: &Args, files: &[Found]) -> Result<()> {
     Ok(())
 }
 
-/// Maps `files` in order. The time goes into the file system, which more threads only contend for.
+/// Maps `files` in order. Threads mostly wait for the disk, so their number is not the cores'.
 fn in_parallel(files: &[Found], work: impl Fn(&Found) -> Verdict + Sync) -> Vec<Verdict> {
-    const MOST_THREADS: usize = 4;
+    const THREADS: usize = 8;
     let verdicts: Vec<_> = files.iter().map(|_| OnceLock::new()).collect();
     let next = AtomicUsize::new(0);
     let worker = || {
@@ -157,11 +157,10 @@ fn in_parallel(files: &[Found], work: impl Fn(&Found) -> Verdict + Sync) -> Vec<
             verdicts[index].get_or_init(|| work(found));
         }
     };
-    let threads = thread::available_parallelism().map_or(1, NonZero::get);
     thread::scope(|scope| {
-        for _ in 1..threads.min(MOST_THREADS).min(files.len()) {
+        for _ in 1..THREADS.min(files.len()) {
             // If the system has no thread to spare, the others do its share.
-            thread::Builder::new().spawn_scoped(scope, worker).ok();
+            thread::Builder::new().stack_size(512 << 10).spawn_scoped(scope, worker).ok();
         }
         worker();
     });

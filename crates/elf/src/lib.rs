@@ -27,5 +27,5 @@ pub use crate::edit::{Change, Edit};
 pub use crate::error::{Error, Result};
 pub use crate::plan::Plan;
 pub use crate::read::{Elf, Kind, Machine, SearchPath, SearchTag, is_elf};
-pub use crate::source::Source;
+pub use crate::source::{Buffered, Source};
 pub use crate::symbols::Import;

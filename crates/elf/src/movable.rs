@@ -26,10 +26,14 @@ pub(crate) struct Movable<'e> {
 
 impl<'e> Movable<'e> {
     pub(crate) fn find(elf: &'e Elf<'e>) -> Result<Self> {
-        let mut ranges = vec![elf.dynstr.clone()];
+        // A note that is not loaded has the address 0, which in a library is the file header's.
+        let loaded = |address, range: Range<u64>| {
+            elf.file_range(address, range.end - range.start, "").ok().filter(|it| *it == range)
+        };
+        let mut ranges = vec![elf.dynstr.clone(), elf.dynamic_range.clone()];
         for segment in &elf.segments {
             if MOVABLE_SEGMENTS.contains(&segment.p_type) {
-                ranges.extend(elf.file_range(segment.p_vaddr, segment.p_filesz, "").ok());
+                ranges.extend(loaded(segment.p_vaddr, segment_range(segment)));
             }
         }
         let is_tagged = |address| MOVABLE_TAGS.iter().any(|&tag| elf.tag(tag) == Some(address));
@@ -40,7 +44,7 @@ impl<'e> Movable<'e> {
                 kind => kind == SHT_NOTE,
             };
             if is_movable {
-                ranges.extend(elf.file_range(section.sh_addr, section.sh_size, "").ok());
+                ranges.extend(section_range(section).and_then(|it| loaded(section.sh_addr, it)));
             }
         }
         if !elf.has_sections() {

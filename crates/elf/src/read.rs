@@ -35,6 +35,7 @@ pub struct Elf<'a> {
     pub(crate) reader: Reader<'a>,
     pub(crate) header: Header,
     pub(crate) segments: Vec<ProgramHeader>,
+    /// Those of an object file, which can be very many, are read only on demand.
     pub(crate) sections: Vec<SectionHeader>,
     /// The entries before the first `DT_NULL`.
     pub(crate) dynamic: Vec<Dyn>,
@@ -94,7 +95,7 @@ impl<'a> Elf<'a> {
             reader,
             header,
             segments: Vec::new(),
-            sections: read_sections(reader, &header)?,
+            sections: Vec::new(),
             dynamic: Vec::new(),
             dynamic_range: 0..0,
             dynstr: 0..0,
@@ -112,17 +113,21 @@ impl<'a> Elf<'a> {
 
     /// Where in the file each section called `name` is. Sections without contents are left out.
     pub fn sections_named(&self, name: &str) -> Result<Vec<Range<u64>>> {
-        let index = match (u32::from(self.header.e_shstrndx), self.sections.first()) {
+        let sections = match self.kind {
+            Kind::Other => &read_sections(self.reader, &self.header)?,
+            _ => &self.sections,
+        };
+        let index = match (u32::from(self.header.e_shstrndx), sections.first()) {
             (0, _) | (_, None) => return Ok(Vec::new()),
             (SHN_XINDEX, Some(first)) => first.sh_link,
             (index, _) => index,
         };
-        let table = self.sections.get(index as usize);
+        let table = sections.get(index as usize);
         let table = table.ok_or_else(|| malformed("the table of section names is missing"))?;
         let table = self.reader.range(table.sh_offset, table.sh_size, "the section name table")?;
         let mut names = Strings::new(self.reader, table);
         let mut found = Vec::new();
-        for section in self.sections.iter().filter(|it| it.sh_type != SHT_NOBITS) {
+        for section in sections.iter().filter(|it| it.sh_type != SHT_NOBITS) {
             if names.is(section.sh_name as u64, name.as_bytes())? {
                 found.push(self.reader.range(section.sh_offset, section.sh_size, name)?);
             }
@@ -132,7 +137,7 @@ impl<'a> Elf<'a> {
 
     /// Whether the file has section headers, which the loader does not need.
     pub fn has_sections(&self) -> bool {
-        !self.sections.is_empty()
+        !self.sections.is_empty() || (self.kind == Kind::Other && self.header.e_shoff != 0)
     }
 
     /// The bytes that the file was read from.
@@ -166,6 +171,7 @@ impl<'a> Elf<'a> {
     }
 
     fn read_loadable(&mut self) -> Result<()> {
+        self.sections = read_sections(self.reader, &self.header)?;
         let count = limits::SEGMENTS.check(self.header.e_phnum.into())?;
         if count == 0 || u64::from(self.header.e_phentsize) != <ProgramHeader as Record>::size() {
             return Err(malformed("the program headers are missing or of the wrong size"));

@@ -62,6 +62,32 @@ impl<S: Source + ?Sized> Source for &S {
     }
 }
 
+/// A file with its first block in memory. That spares a small one all further system calls.
+pub struct Buffered<'a> {
+    file: &'a File,
+    size: u64,
+    head: Vec<u8>,
+}
+
+impl<'a> Buffered<'a> {
+    pub fn new(file: &'a File) -> io::Result<Self> {
+        let size = file.size()?;
+        let mut head = vec![0; size.min(BLOCK) as usize];
+        file.fill_at(&mut head, 0)?;
+        Ok(Buffered { file, size, head })
+    }
+}
+
+impl Source for Buffered<'_> {
+    fn size(&self) -> io::Result<u64> {
+        Ok(self.size)
+    }
+
+    fn fill_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<()> {
+        self.head.fill_at(buffer, offset).or_else(|_| self.file.fill_at(buffer, offset))
+    }
+}
+
 /// The encoding of every file that is read: 64-bit and little-endian.
 pub(crate) const ELF64: Ctx = Ctx { container: Container::Big, le: Endian::Little };
 
