@@ -54,7 +54,13 @@ impl<'a> Wheel<'a> {
         let mut pip = Command::new("python3");
         pip.args(["-m", "pip", "download", "--no-deps", "--only-binary=:all:"]);
         // pip matches each of these tags exactly.
-        for tag in ["manylinux2014", "manylinux_2_17", "manylinux_2_24", "manylinux_2_28"] {
+        for tag in [
+            "manylinux2014",
+            "manylinux_2_17",
+            "manylinux_2_24",
+            "manylinux_2_27",
+            "manylinux_2_28",
+        ] {
             pip.arg(format!("--platform={tag}_{}", self.arch));
         }
         // One release may have several wheels that fit. Told the checksum, pip picks the pinned one.
