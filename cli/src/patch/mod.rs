@@ -85,9 +85,10 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<Outcome> {
     let mut request = Request::new(&args)?;
-    let files = walk::files(&args.paths, cushim_elf::is_elf)?;
+    let mut files = walk::files(&args.paths, cushim_elf::is_elf)?;
     check_named_files(&args, &files)?;
     request.resolve_pins(&files)?;
+    replace::sweep_drafts(&mut files, args.check);
     let verdicts = in_parallel(&files, |found| patch(found, &request, args.check));
     report::print(&files, verdicts, args.check)
 }

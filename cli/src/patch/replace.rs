@@ -1,7 +1,7 @@
 //! Replaces a file so that each of its names, at every moment, has the old file or the new one.
 
 use std::ffi::OsStr;
-use std::fs::{File, Permissions};
+use std::fs::{self, File, Permissions};
 use std::io;
 use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
@@ -14,8 +14,9 @@ use rustix::fs::{AtFlags, CWD, Mode, OFlags, XattrFlags};
 use rustix::io::Errno;
 use tempfile::{NamedTempFile, TempPath};
 
+use super::report;
 use crate::text::printable;
-use crate::walk::Name;
+use crate::walk::{Found, Name};
 
 /// Gives all of `names` to one new file, which `write` fills, with the attributes of `old`.
 /// Other hard links to `old` keep it.
@@ -43,6 +44,22 @@ pub(super) fn replace(
         renamed.with_context(|| format!("cannot replace {}", printable(&name.shown)))?;
     }
     Ok(())
+}
+
+/// Takes the drafts that a killed run left in a tree off the list, and off the disk.
+pub(super) fn sweep_drafts(files: &mut Vec<Found>, dry_run: bool) {
+    let is_draft = |name: &mut Name| {
+        name.real.file_name().is_some_and(|it| it.as_bytes().starts_with(DRAFT_PREFIX.as_bytes()))
+    };
+    files.retain_mut(|found| {
+        for draft in found.names.extract_if(.., is_draft) {
+            if !dry_run && fs::remove_file(&draft.real).is_ok() {
+                let path = printable(&draft.shown);
+                report::warn(&format!("removed {path}, which an interrupted run had left"));
+            }
+        }
+        !found.names.is_empty()
+    });
 }
 
 /// The new file, while it is written.
@@ -79,9 +96,12 @@ impl Draft {
 
 const DESCRIPTORS: &str = "/proc/self/fd";
 
+/// A draft's name is this and six random characters.
+const DRAFT_PREFIX: &str = ".cuda-shim-draft-";
+
 fn temporary() -> tempfile::Builder<'static, 'static> {
     let mut builder = tempfile::Builder::new();
-    builder.prefix(".cuda-shim-");
+    builder.prefix(DRAFT_PREFIX);
     builder
 }
 

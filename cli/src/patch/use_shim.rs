@@ -46,7 +46,11 @@ pub(super) fn apply(
     edit.replace_needed(is_driver, SHIM_SONAME.as_ref());
     edit.add_needed(SHIM_SONAME.as_ref());
     edit.remove_directories(|directory| is_stub_directory(directory));
-    edit.add_directory(shim_directory.as_os_str());
+    // The directory may be a system's, so it must not get ahead of libraries that the file bundles.
+    edit.add_directory_before(shim_directory.as_os_str(), |directory| {
+        let other_shim = Path::new(directory).join(SHIM_SONAME);
+        other_shim.is_absolute() && other_shim.exists()
+    });
     Ok(())
 }
 

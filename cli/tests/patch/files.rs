@@ -159,6 +159,28 @@ fn a_malformed_file_is_refused_by_name_and_skipped_in_a_tree() {
     ");
 }
 
+#[test]
+fn a_file_beyond_a_limit_is_an_error_even_in_a_tree() {
+    let lab = lab();
+    let options = [
+        "--spare-dynamic-tags=20000".to_owned(),
+        format!("-rpath={}", "a:".repeat(20_000)),
+        format!("-soname={}", "a".repeat(2 << 20)),
+    ];
+    let messages = options.map(|option| {
+        lab.write("options", option);
+        lab.compile("tree/lib.so", "", &["-shared", "-Wl,@options"]);
+        let ended = lab.try_patch(["tree", "--add-runpath", "/a"]);
+        assert_eq!(ended.code, Some(2));
+        ended.stderr.lines().next().unwrap().to_owned()
+    });
+    assert_snapshot!(messages.join("\n"), @"
+    error: tree/lib.so: over the limit of 16384 dynamic entries
+    error: tree/lib.so: over the limit of 16384 directories in a search path
+    error: tree/lib.so: over the limit of 1048576 bytes in one string
+    ");
+}
+
 /// A limit on file size stops the write at a chosen byte: as an error, or as a fatal signal.
 #[test]
 fn a_failed_or_killed_write_leaves_the_old_file() {
@@ -177,6 +199,23 @@ fn a_failed_or_killed_write_leaves_the_old_file() {
     }
     lab.patch(args);
     lab.assert_runs("tree/subject", Form::Shared, &format!("tree/../{FIRST_HOME}"));
+}
+
+#[test]
+fn the_next_run_removes_what_a_killed_one_left() {
+    let lab = lab();
+    lab.library("tree/lib.so", "", &[]);
+    lab.copy("tree/lib.so", "tree/.cuda-shim-draft-aB3dE6");
+    lab.try_patch(["tree", "--add-runpath", "/a", "--check"]);
+    assert_eq!(names(&lab, "tree").len(), 2);
+    assert_snapshot!(shown(&lab, "tree --add-runpath /a"), @"
+    warning: removed tree/.cuda-shim-draft-aB3dE6, which an interrupted run had left
+    patched tree/lib.so
+      RUNPATH: (none) -> /a
+    patched 1 file; 0 unchanged, 0 skipped
+    exit 0
+    ");
+    assert_eq!(names(&lab, "tree"), ["lib.so"]);
 }
 
 #[test]

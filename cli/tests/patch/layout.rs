@@ -79,7 +79,7 @@ fn growing_again_reuses_the_added_segment() {
     for length in 2..20 {
         lab.patch(["subject", "--set-runpath", &"/a".repeat(length)]);
     }
-    assert!(lab.read("subject").len() < size + 64);
+    assert!(lab.read("subject").len() < size + 128);
 }
 
 #[test]

@@ -138,3 +138,28 @@ fn an_import_that_the_shim_lacks_is_reported() {
     exit 0
     ");
 }
+
+/// cudart remembers a failure, so the driver must be there before any constructor calls it.
+#[test]
+fn the_driver_is_loaded_before_the_constructors_of_other_dependencies() {
+    let lab = toolkit();
+    let early = "__attribute__((constructor)) static int early";
+    let source = CLIENT.replace("int main", early);
+    lab.library("cuda/libearly.so", &source, &[RUNTIME_API, "runtime.c", "-ldl"]);
+    let libraries = ["cuda/libearly.so", "cuda/libcudart.so.13", "-Wl,-rpath,$ORIGIN/cuda"];
+    lab.compile("client", "int main() {}", &[&["-Wl,--no-as-needed"], &libraries[..]].concat());
+    lab.patch(["client", "--use-shim", "--lib-dir", "shim"]);
+    let mut client = Command::new(lab.path("client"));
+    client.env_clear().env("CUDA_SHIM_DRIVER", Simulated::new("12.2").build());
+    assert_eq!(lab.run(&mut client).stdout, "0 12020");
+}
+
+#[test]
+fn a_new_shim_goes_before_an_old_one_but_after_bundled_libraries() {
+    let lab = toolkit();
+    lab.copy(shim(), "newer/libcuda_shim.so.1");
+    lab.compile("client", CLIENT, &[DRIVER_API, "cuda/stubs/libcuda.so.1", "-Wl,-rpath,$ORIGIN"]);
+    lab.patch(["client", "--use-shim", "--lib-dir", "shim"]);
+    lab.patch(["client", "--use-shim", "--lib-dir", "newer"]);
+    assert_eq!(lab.readelf("client").directories(), "$ORIGIN:/LAB/newer:/LAB/shim");
+}

@@ -77,7 +77,16 @@ impl<'a> Edit<'a> {
 
     /// Adds `directory` at the end of the search path, unless it is there.
     pub fn add_directory(&mut self, directory: &OsStr) {
-        self.directories.push(directory.into());
+        self.add_directory_before(directory, |_| false);
+    }
+
+    /// As [`Self::add_directory`], but `directory` also goes before any entry that is a `rival`.
+    pub fn add_directory_before(&mut self, directory: &OsStr, rival: impl Fn(&OsStr) -> bool) {
+        let place = self
+            .directories
+            .iter()
+            .position(|it| rival(it) && !Self::same_directory(it, directory));
+        self.directories.insert(place.unwrap_or(self.directories.len()), directory.into());
         self.tidy();
     }
 

@@ -13,7 +13,7 @@ use crate::source::{Record, contains, overlap};
 use crate::{Elf, ProgramHeader, Result, SectionHeader};
 
 /// No table asks for more. Pieces keep their offset modulo this, and so their alignment.
-pub(crate) const ALIGNMENT: u64 = 16;
+pub(crate) const ALIGNMENT: u64 = 64;
 
 /// The segments whose contents can move.
 pub(crate) const MOVABLE_SEGMENTS: [u32; 4] = [PT_INTERP, PT_NOTE, PT_GNU_PROPERTY, PT_DYNAMIC];
@@ -93,7 +93,7 @@ impl<'e> Movable<'e> {
         let starts = [area.start].into_iter().chain(pieces.iter().map(|piece| piece.end));
         let ends = pieces.iter().map(|piece| piece.start).chain([area.end]);
         for (start, end) in starts.zip(ends).filter(|(start, end)| start < end) {
-            if end - start > <ProgramHeader as Record>::size()
+            if end - start > ALIGNMENT
                 || self.elf.reader.bytes(start, end - start, "padding")?.iter().any(|&it| it != 0)
             {
                 return Ok(false);

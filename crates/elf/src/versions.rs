@@ -23,19 +23,20 @@ pub(crate) struct RequiredFile {
 impl Elf<'_> {
     pub(crate) fn versions(&self) -> Result<Versions> {
         let mut versions = Versions::default();
-        let mut budget = Budget::default();
+        // Counted over all chains, which in a damaged file can share their tails.
+        let mut total = 0;
         if let Some(address) = self.tag(DT_VERNEED) {
             let start = self.file_range(address, 0, WHAT)?.start;
-            for (offset, [_, file, aux, _]) in self.chain(start, &mut budget)? {
+            for (offset, [_, file, aux, _]) in self.chain(start, &mut total)? {
                 versions.files.push(RequiredFile { field: offset + 4, name: file });
-                let names = self.chain(offset + aux, &mut budget)?;
+                let names = self.chain(offset + aux, &mut total)?;
                 versions.names.extend(names.iter().map(|(_, [_, _, name, _])| name));
             }
         }
         if let Some(address) = self.tag(DT_VERDEF) {
             let start = self.file_range(address, 0, WHAT)?.start;
-            for (offset, [_, _, _, aux, _]) in self.chain(start, &mut budget)? {
-                let names = self.chain(offset + aux, &mut budget)?;
+            for (offset, [_, _, _, aux, _]) in self.chain(start, &mut total)? {
+                let names = self.chain(offset + aux, &mut total)?;
                 versions.names.extend(names.iter().map(|(_, [name, _])| name));
             }
         }
@@ -47,11 +48,11 @@ impl Elf<'_> {
     fn chain<const N: usize>(
         &self,
         mut offset: u64,
-        budget: &mut Budget,
+        total: &mut u64,
     ) -> Result<Vec<(u64, [u64; N])>> {
         let mut records = Vec::new();
         loop {
-            budget.used = limits::VERSIONS.check(budget.used + 1)?;
+            *total = limits::VERSIONS.check(*total + 1)?;
             let words = self.reader.words::<N>(offset, WHAT)?.map(u64::from);
             records.push((offset, words));
             match words[N - 1] {
@@ -60,10 +61,4 @@ impl Elf<'_> {
             }
         }
     }
-}
-
-/// Counts records over all chains, which in a damaged file can share their tails.
-#[derive(Default)]
-struct Budget {
-    used: u64,
 }

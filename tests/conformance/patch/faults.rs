@@ -46,6 +46,9 @@ fn each_name_has_the_old_file_or_the_new_one() {
         // Only between linking and renaming does the new file have another name.
         let entries = fs::read_dir(lab.path("tree")).unwrap().count();
         assert!(entries == 2 || name == "linkat" || name.starts_with("rename"), "{line}");
+        assert_eq!(lab.try_patch(["tree", "--set-runpath", "/a"]).code, Some(0), "{line}");
+        assert!(LINKS.iter().all(|it| lab.read(it) == new), "{line}");
+        assert_eq!(fs::read_dir(lab.path("tree")).unwrap().count(), 2, "{line}");
 
         if ["pwrite", "copy_file_range", "link", "rename"].iter().any(|it| name.starts_with(it)) {
             let failed = traced(&format!("inject={name}:error=ENOSPC:when={count}+"));
