@@ -189,7 +189,7 @@ impl Case<'_> {
         if let Some((offers, path)) = installed.max().filter(|it| self.offers < Some(it.0)) {
             return Some(format!(
                 "For programs that need up to CUDA {offers}, set CUDA_SHIM_MIN_DRIVER={offers} to \
-                 choose {}. `cuda-shim run` does so by itself.",
+                 choose {}. `cuda-shim run` does so for a binary that needs it.",
                 printable_bytes(path)
             ));
         }

@@ -7,7 +7,7 @@ mod report;
 mod trial;
 
 use std::ffi::OsStr;
-use std::io::Write;
+use std::io::{self, IsTerminal, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::time::Duration;
 
@@ -47,7 +47,8 @@ pub fn run(args: Args) -> Result<Outcome> {
     if args.json {
         writeln!(stdout, "{}", serde_json::to_string_pretty(&report)?)?;
     } else {
-        render::write(&mut stdout, &report)?;
+        let width = if io::stdout().is_terminal() { 80 } else { usize::MAX };
+        render::write(&mut stdout, &report, width)?;
     }
     Ok(if report.ok { Outcome::Fine } else { Outcome::Finding })
 }

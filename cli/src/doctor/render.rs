@@ -12,10 +12,8 @@ const GOOD: Style = AnsiColor::Green.on_default();
 const DOUBTFUL: Style = AnsiColor::Yellow.on_default();
 const BAD: Style = AnsiColor::Red.on_default();
 
-/// Where paragraphs wrap.
-const WIDTH: usize = 100;
-
-pub(super) fn write(out: &mut impl Write, report: &Report) -> io::Result<()> {
+/// Paragraphs wrap at `width`.
+pub(super) fn write(out: &mut impl Write, report: &Report, width: usize) -> io::Result<()> {
     writeln!(out, "{HEADING}Kernel module:{HEADING:#} {}", report.kernel_module.message)?;
     let gpus = report.gpus.iter().map(|gpu| match (&gpu.model, &gpu.bound_to) {
         (Some(model), _) => format!("{}  {model}", gpu.address),
@@ -37,8 +35,8 @@ pub(super) fn write(out: &mut impl Write, report: &Report) -> io::Result<()> {
     section(out, "Companions", companions)?;
     section(out, "Driver", driver(report).into_iter())?;
 
-    section(out, "Warnings", report.warnings.iter().flat_map(|it| bullet(it, DOUBTFUL)))?;
-    section(out, "What to do", report.advice.iter().flat_map(|it| bullet(it, Style::new())))
+    section(out, "Warnings", report.warnings.iter().flat_map(|it| bullet(it, DOUBTFUL, width)))?;
+    section(out, "What to do", report.advice.iter().flat_map(|it| bullet(it, Style::new(), width)))
 }
 
 /// Writes nothing if there are no lines.
@@ -98,7 +96,7 @@ fn driver(report: &Report) -> Vec<String> {
 }
 
 /// A paragraph, wrapped where that does not break a command in backticks.
-fn bullet(text: &str, style: Style) -> Vec<String> {
+fn bullet(text: &str, style: Style, width: usize) -> Vec<String> {
     let mut is_quoted = false;
     let words = text.split(|character| {
         is_quoted ^= character == '`';
@@ -107,11 +105,22 @@ fn bullet(text: &str, style: Style) -> Vec<String> {
     let mut lines = vec![String::from("-")];
     for word in words {
         match lines.last_mut() {
-            Some(line) if line == "-" || line.len() + word.len() + 3 <= WIDTH => {
+            Some(line) if line == "-" || line.len() + word.len() + 3 <= width => {
                 *line += &format!(" {word}");
             }
             _ => lines.push(format!("  {word}")),
         }
     }
     lines.into_iter().map(|line| format!("{style}{line}{style:#}")).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_command_stays_on_one_line() {
+        let lines = bullet("Please run `sudo modprobe nvidia` as it is.", Style::new(), 20);
+        assert_eq!(lines, ["- Please run", "  `sudo modprobe nvidia`", "  as it is."]);
+    }
 }

@@ -1,6 +1,6 @@
 //! `cuda-shim run`.
 
-mod direct;
+mod links;
 mod sigpipe;
 
 use std::ffi::{OsStr, OsString};
@@ -16,6 +16,7 @@ use cushim_elf::{Elf, SearchTag};
 use cushim_locate::{DRIVER_SONAME, Host, Search, has_token};
 use rustix::fs::Access;
 
+use crate::check::{self, Mode};
 use crate::text::printable;
 use crate::{Outcome, install};
 
@@ -24,7 +25,7 @@ const MIN_DRIVER: &str = "CUDA_SHIM_MIN_DRIVER";
 /// Run an unmodified program with the shim in place of libcuda.so.1.
 ///
 /// The command replaces itself with the program, so signals and the exit status are the program's.
-/// It puts one directory first on LD_LIBRARY_PATH and, unless they are set, sets
+/// It puts the stand-in's directory first on LD_LIBRARY_PATH and, unless they are set, sets
 /// TRITON_LIBCUDA_PATH to that directory and CUDA_SHIM_MIN_DRIVER to what the program needs.
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:\n  cuda-shim run -- python3 train.py")]
@@ -45,27 +46,34 @@ pub fn run(args: Args) -> Result<Outcome> {
 
     let program = find_program(name);
     let needs = program.as_deref().filter(|_| variable(MIN_DRIVER).is_none());
-    let needs = needs.and_then(|program| minimum_driver(program, args.direct));
+    let mode = if args.direct { Mode::Bare } else { Mode::WithShim };
+    let needs = needs.and_then(|program| check::min_driver(program, mode));
     command.envs(needs.map(|version| (MIN_DRIVER, version.to_string())));
 
-    let directory = if args.direct {
-        let mut host = Host::current();
-        host.minimum = host.minimum.or(needs);
-        host.complaints.iter().for_each(|complaint| eprintln!("warning: {complaint}"));
-        let mut search = Search::new(&host);
-        let Some((candidate, driver)) = search.choose() else {
+    let mut host = Host::current();
+    host.minimum = host.minimum.or(needs);
+    let mut search = Search::new(&host);
+    let (directory, nvml) = match (args.direct, search.choose()) {
+        (true, Some((candidate, driver))) => {
+            host.complaints.iter().for_each(|complaint| eprintln!("warning: {complaint}"));
+            (links::to_driver(&host, &candidate.path, driver)?, None)
+        }
+        (true, None) => {
             eprintln!("error: {}", search.why_none());
             return Ok(Outcome::Finding);
-        };
-        direct::directory(&host, &candidate.path, driver)?
-    } else {
-        stand_in_directory()?
+        }
+        (false, chosen) => {
+            let nvml = chosen.and_then(|(it, driver)| links::to_nvml(&host, &it.path, driver));
+            let warn = |error| eprintln!("warning: {error:#}");
+            (stand_in_directory()?, nvml.and_then(|nvml| nvml.map_err(warn).ok()))
+        }
     };
 
-    prepend(&mut command, "LD_LIBRARY_PATH", &directory, b":;")?;
+    let directories: Vec<_> = [directory.clone()].into_iter().chain(nvml).collect();
+    prepend(&mut command, "LD_LIBRARY_PATH", &directories, b":;")?;
     // Preloading costs every child process a driver, so it is kept for where nothing else works.
     if program.is_some_and(|program| rpath_has_driver(&program)) {
-        prepend(&mut command, "LD_PRELOAD", &directory.join(DRIVER_SONAME), b": ")?;
+        prepend(&mut command, "LD_PRELOAD", &[directory.join(DRIVER_SONAME)], b": ")?;
     }
     // Triton links against the driver, and would otherwise ask `ldconfig` where that is.
     if variable("TRITON_LIBCUDA_PATH").is_none() {
@@ -81,10 +89,6 @@ pub fn run(args: Args) -> Result<Outcome> {
     Err(error).with_context(|| format!("cannot run {}{hint}", printable(name)))
 }
 
-fn minimum_driver(_: &Path, _: bool) -> Option<cushim_version::ApiVersion> {
-    None
-}
-
 fn stand_in_directory() -> Result<PathBuf> {
     let directory = install::library_dir()?.join(install::STAND_IN_DIR);
     let stand_in = directory.join(DRIVER_SONAME);
@@ -96,18 +100,20 @@ fn stand_in_directory() -> Result<PathBuf> {
     Ok(directory)
 }
 
-/// Puts `path` first in one of the loader's lists, which have no way to escape their `separators`.
-fn prepend(command: &mut Command, name: &str, path: &Path, separators: &[u8]) -> Result<()> {
-    let bytes = path.as_os_str().as_bytes();
-    ensure!(
-        !has_token(bytes) && !bytes.iter().any(|byte| separators.contains(byte)),
-        "{} cannot go in {name}, where the loader would split or expand it; move it to a path \
-         with no `$` and none of {:?}",
-        printable(path),
-        String::from_utf8_lossy(separators)
-    );
+/// Puts `paths` first in one of the loader's lists, which have no way to escape their `separators`.
+fn prepend(command: &mut Command, name: &str, paths: &[PathBuf], separators: &[u8]) -> Result<()> {
+    for path in paths {
+        let bytes = path.as_os_str().as_bytes();
+        ensure!(
+            !has_token(bytes) && !bytes.iter().any(|byte| separators.contains(byte)),
+            "{} cannot go in {name}, where the loader would split or expand it; move it to a path \
+             with no `$` and none of {:?}",
+            printable(path),
+            String::from_utf8_lossy(separators)
+        );
+    }
     // An empty entry at the end would stand for the current directory.
-    let entries: Vec<_> = [Some(path.into()), variable(name)].into_iter().flatten().collect();
+    let entries: Vec<_> = paths.iter().map(OsString::from).chain(variable(name)).collect();
     command.env(name, entries.join(OsStr::new(":")));
     Ok(())
 }

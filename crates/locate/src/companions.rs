@@ -79,6 +79,11 @@ pub fn all(host: &Host, path: &[u8], driver: &Driver) -> Vec<Companion> {
     all
 }
 
+/// The NVML that goes with the driver at `path`, unless the loader finds it by itself.
+pub fn nvml_off_the_path(host: &Host, path: &[u8], driver: &Driver) -> Option<Companion> {
+    Home::new(host, path, driver).nvml().filter(|it| !it.is_found(host, host.common_path()))
+}
+
 /// The file that the loader gives a library that has no search path of its own for `name`.
 pub fn loaders_choice(host: &Host, name: &str) -> Option<Vec<u8>> {
     find_by_loader(host, host.common_path(), name.as_bytes()).map(|(path, _)| path.into_owned())
@@ -130,14 +135,14 @@ impl<'a> Home<'a> {
     }
 
     fn provide(&self, companion: Companion, search_path: &SearchPath) -> Provided {
-        let Companion { name, path, id } = &companion;
-        let provision = match find_by_loader(self.host, search_path, name) {
-            Some((_, found)) if found == *id => Provision::Loader,
-            _ if needs_openssl(path) => Provision::Withheld,
-            _ => {
-                self.dependencies(needs_of(path)).iter().for_each(|it| drop(preload(&it.path)));
-                preload(path)
-            }
+        let path = &companion.path;
+        let provision = if companion.is_found(self.host, search_path) {
+            Provision::Loader
+        } else if needs_openssl(path) {
+            Provision::Withheld
+        } else {
+            self.dependencies(needs_of(path)).iter().for_each(|it| drop(preload(&it.path)));
+            preload(path)
         };
         Provided { companion, provision }
     }
@@ -240,6 +245,12 @@ impl<'a> Home<'a> {
         let (path, id) =
             sources.find_map(|it| it.each_path(self.host, &name, &mut visit).break_value())?;
         Some(Companion { name: name.into(), path, id })
+    }
+}
+
+impl Companion {
+    fn is_found(&self, host: &Host, search_path: &SearchPath) -> bool {
+        find_by_loader(host, search_path, &self.name).is_some_and(|(_, id)| id == self.id)
     }
 }
 

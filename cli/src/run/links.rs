@@ -1,7 +1,7 @@
-//! The directory for `run --direct`: links to one driver's libraries, and to nothing else.
+//! Directories of links that put chosen libraries on a program's search path, and nothing else.
 //!
-//! The driver's own directory will not do, as it may hold the host's libc. This one has to outlive
-//! the command, which becomes the program, so it is named after its contents and used again.
+//! The driver's own directory will not do, as it may hold the host's libc. Such a directory has to
+//! outlive the command, which becomes the program, so it is named after its contents and kept.
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -21,18 +21,28 @@ use crate::text::printable;
 /// The target of each name.
 type Links = BTreeMap<OsString, PathBuf>;
 
-pub(super) fn directory(host: &Host, path: &[u8], driver: &Driver) -> Result<PathBuf> {
-    let companions =
-        companions::all(host, path, driver).into_iter().map(|it| (it.name.into_owned(), it.path));
+/// The directory for `--direct`: the driver at `path` and all its companions.
+pub(super) fn to_driver(host: &Host, path: &[u8], driver: &Driver) -> Result<PathBuf> {
+    let companions = companions::all(host, path, driver).into_iter();
     // A program that asks for `libcuda.so` must not get a second driver.
     let own = [DRIVER_SONAME, "libcuda.so"].map(|name| (name.into(), path.to_vec()));
-    let links: Links = (companions.chain(own))
+    directory(companions.map(|it| (it.name.into_owned(), it.path)).chain(own))
+}
+
+/// A directory with NVML, if the loader would not find the right one. The stand-in provides it
+/// too, but a program may ask for NVML first, or for nothing else.
+pub(super) fn to_nvml(host: &Host, path: &[u8], driver: &Driver) -> Option<Result<PathBuf>> {
+    let nvml = companions::nvml_off_the_path(host, path, driver)?;
+    Some(directory([(nvml.name.into_owned(), nvml.path)].into_iter()))
+}
+
+fn directory(links: impl Iterator<Item = (Vec<u8>, Vec<u8>)>) -> Result<PathBuf> {
+    let links: Links = links
         .map(|(name, target)| (OsString::from_vec(name), OsString::from_vec(target).into()))
         .collect();
-
     let absolute = |name| variable(name).map(PathBuf::from).filter(|path| path.is_absolute());
     let cache = absolute("XDG_CACHE_HOME").or_else(|| Some(absolute("HOME")?.join(".cache")));
-    if let Some(Ok(directory)) = cache.map(|it| ensure_in(&it.join("cuda-shim/direct"), &links)) {
+    if let Some(Ok(directory)) = cache.map(|it| ensure_in(&it.join("cuda-shim/links"), &links)) {
         return Ok(directory);
     }
     // Services and containers often have no home that they can write to.
