@@ -81,7 +81,8 @@ want_compat() {
 
 check_doctor() {
     prints '"ok": true' "$shim" doctor --json
-    prints 'cuInit: 0' "$shim" doctor
+    prints 'cuInit: 0' "$shim" doctor | tee report
+    grep cuInit report
 }
 
 check_torch_matmul() { on_stand_in torch matmul; }
@@ -101,11 +102,11 @@ check_triton_direct() {
 check_nvml() {
     build_client
     prints '^NVML [0-9]' "$shim" run -- ./client nvml
-    # The same with a loader that, like Nix's, knows neither the host's cache nor its directories.
-    local loader
-    loader=$(grep -m1 -o '/.*/ld-linux.*' /proc/self/maps)
-    prints '^NVML [0-9]' env -u LD_LIBRARY_PATH CUDA_SHIM_LOG=1 \
-        "$shim" run -- "$loader" --inhibit-cache ./client nvml
+    # The same with another release's library first on the path.
+    cc -shared -x c /dev/null -Wl,-soname,libnvidia-ml.so.1 -o libnvidia-ml.so.535.54.03
+    ln -s libnvidia-ml.so.535.54.03 libnvidia-ml.so.1
+    prints '^NVML [0-9]' env LD_LIBRARY_PATH="$PWD${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}" \
+        CUDA_SHIM_LOG=1 "$shim" run -- ./client nvml
 }
 
 check_compute_sanitizer() {
@@ -167,7 +168,7 @@ check_numba() {
     ((status == 0))
     echo "the same bare and under run:$(cut -d' ' -f1 outcomes.run | uniq -c | tr -s ' \n' ' ')"
     # Two runs in which nothing works would agree as well.
-    (($(grep -c '^passed' outcomes.run) >= 100))
+    (($(grep -c '^passed' outcomes.run) >= 200))
 }
 
 mapfile -t checks < <(compgen -A function check_)

@@ -20,6 +20,10 @@ if not find_spec("filecheck"):
     for part in ["", ".matcher", ".options", ".parser", ".finput"]:
         sys.modules["filecheck" + part] = Mock()
 
+# numba-cuda 0.30 compiles no kernel without this alias, which NumPy 2.5 dropped.
+numpy = import_module("numpy")
+vars(numpy).setdefault("row_stack", lambda arrays: numpy.vstack(arrays))
+
 
 def outcome(test: unittest.TestCase, result: unittest.TestResult) -> str:
     kinds = {
@@ -43,6 +47,12 @@ class Result(unittest.TestResult):
 
 
 def main() -> None:
+    # One test needs cffi, and its whole module imports it. Numba must not be deceived.
+    if not find_spec("cffi"):
+        import_module("numba.cuda.typing.cffi_utils")
+        import_module("numba.core.typing.cffi_utils")
+        sys.modules["cffi"] = Mock()
+
     shard, shards = int(sys.argv[1]), int(sys.argv[2])
     modules = sorted(
         module.name for module in iter_modules(import_module(PACKAGE).__path__)
