@@ -4,6 +4,7 @@
 //! cross-compiled and run under qemu, against the libraries in `CUSHIM_TEST_LIBDIR`.
 
 mod cc;
+pub mod fatbin;
 pub mod host;
 pub mod patching;
 mod process;

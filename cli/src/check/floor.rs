@@ -95,9 +95,10 @@ impl Floor {
     pub(super) fn explain(self, driver: Option<Driver>) -> String {
         let Floor { possible, certain } = self;
         if driver.is_some_and(|it| it.offers < possible.driver) {
-            format!("{} needs driver {}", possible.cause, possible.driver)
+            let at_least = if certain.driver > possible.driver { " at least" } else { "" };
+            format!("{} needs driver {}{at_least}", possible.cause, possible.driver)
         } else if certain.driver == NEVER {
-            format!("no driver is known to support {}", certain.cause)
+            format!("it is not known which drivers support {}", certain.cause)
         } else {
             format!("{} is untested on drivers before {}", certain.cause, certain.driver)
         }

@@ -147,7 +147,11 @@ fn entry_floor(entry: &Entry, gpu: Gpu) -> Option<Floor> {
     let form = match kind {
         Kind::Cubin if arch.cubin_suits(gpu) => cubin_floor(entry, gpu),
         Kind::Ptx if arch.ptx_suits(gpu) => match compilers::first_driver_for_ptx(version) {
-            None => Floor::between(compilers::newest().api(), NEVER, Cause::Ptx(version)),
+            None => {
+                let newest = compilers::newest().api();
+                let next = ApiVersion::new(newest.major(), newest.minor() + 1);
+                Floor::between(next, NEVER, Cause::Ptx(version))
+            }
             driver => Floor::at(driver, Cause::Ptx(version)),
         },
         Kind::LtoIr if arch.ptx_suits(gpu) => Floor::at(None, Cause::Form(kind)),

@@ -81,8 +81,8 @@ fn rpath(subject: &Subject, search_path: &SearchPath) -> Option<Finding> {
     let risky = entries.filter(|it| Path::new(it).is_absolute() || holds_a_driver(subject, it));
     let risky = Some(list(risky.map(printable))).filter(|list| !list.is_empty())?;
     let message = format!(
-        "its DT_RPATH is searched before LD_LIBRARY_PATH, so a {DRIVER_SONAME} in {risky} defeats \
-         `cuda-shim run`; link with --enable-new-dtags, or use the shim"
+        "its DT_RPATH is searched before LD_LIBRARY_PATH, so a {DRIVER_SONAME} in {risky} can \
+         defeat `cuda-shim run`; link with --enable-new-dtags, or use the shim"
     );
     Some(Finding::new(Topic::Rpath, Verdict::Runs, message))
 }

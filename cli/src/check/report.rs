@@ -127,7 +127,7 @@ fn import(symbol: Symbol, subject: &Subject, driver: Option<Driver>) -> Option<F
             let message = match adapter.refuses {
                 "" if is_cured => return None,
                 "" => format!("{needs}; the shim adapts it"),
-                refuses => format!("{needs}; the shim adapts it, but refuses {refuses}"),
+                refuses => format!("{needs}; the shim adapts it (refused: {refuses})"),
             };
             (if is_cured { Verdict::Runs } else { Verdict::RunsWithShim }, message)
         }

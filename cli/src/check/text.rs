@@ -65,7 +65,7 @@ fn write_report(out: &mut impl Write, target: &Target, report: &Report) -> io::R
             Verdict::Unknown => "unknown",
             Verdict::RunsWithShim if has_doubt => "fails bare, may run with the shim",
             Verdict::RunsWithShim => "fails bare, runs with the shim",
-            Verdict::WillNotRun => "will not run, even with the shim",
+            Verdict::WillNotRun => "will not run",
         };
         write!(out, ": {0}{words}{0:#}", colour(*verdict))?;
     }

@@ -17,7 +17,7 @@ pub use crate::arch::{Arch, Gpu, Suffix};
 pub use crate::read::MAGIC;
 
 /// The most headers, of fatbins and of entries, that are read from one file.
-pub const MAX_HEADERS: usize = 1 << 22;
+pub const MAX_HEADERS: usize = 1 << 20;
 
 /// The most entries that are kept for one file. Fatbins that are alike count once.
 pub const MAX_ENTRIES: usize = 1 << 14;

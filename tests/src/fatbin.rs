@@ -1,0 +1,70 @@
+//! Writes fatbins for tests that have no nvcc. The conformance tests use the real one.
+
+/// An entry, with the fields that the header of a real one has.
+#[derive(Clone, Debug)]
+pub struct Entry {
+    pub kind: u16,
+    pub arch: u32,
+    pub version: [u16; 2],
+    pub flags: u64,
+    pub payload: Vec<u8>,
+}
+
+/// `arch` is a number with an optional suffix, such as `90a`.
+pub fn cubin(arch: &str, abi: u16) -> Entry {
+    Entry::new(2, arch, [1, abi], b".text.kernel")
+}
+
+pub fn ptx(arch: &str, version: [u16; 2]) -> Entry {
+    Entry::new(1, arch, version, b".entry kernel")
+}
+
+impl Entry {
+    fn new(kind: u16, arch: &str, version: [u16; 2], payload: &[u8]) -> Entry {
+        let (number, flags) = match arch.split_at(arch.len() - 1) {
+            (number, "a") => (number, 0x10_0011),
+            (number, "f") => (number, 0x20_0011),
+            _ => (arch, 0x11),
+        };
+        let arch = number.parse().expect("an architecture");
+        Entry { kind, arch, version, flags, payload: payload.into() }
+    }
+
+    /// Claims zstd compression, which is all that is looked at in an entry with code.
+    pub fn zstd(self) -> Entry {
+        Entry { flags: self.flags | 0x8000, ..self }
+    }
+
+    pub fn without_code(self) -> Entry {
+        Entry { payload: b".symtab".into(), ..self }
+    }
+
+    fn write(&self, bytes: &mut Vec<u8>) {
+        let (start, size) = (bytes.len(), self.payload.len().next_multiple_of(8));
+        bytes.resize(start + 64 + size, 0);
+        let mut put = |at, field: &[u8]| bytes[start + at..][..field.len()].copy_from_slice(field);
+        put(0, &self.kind.to_le_bytes());
+        put(2, &[1, 1, 64]);
+        put(8, &(size as u64).to_le_bytes());
+        put(24, &self.version[1].to_le_bytes());
+        put(26, &self.version[0].to_le_bytes());
+        put(28, &self.arch.to_le_bytes());
+        put(40, &self.flags.to_le_bytes());
+        put(64, &self.payload);
+    }
+}
+
+pub fn fatbin(entries: impl IntoIterator<Item = Entry>) -> Vec<u8> {
+    let mut body = Vec::new();
+    entries.into_iter().for_each(|entry| entry.write(&mut body));
+    [b"\x50\xed\x55\xba\x01\x00\x10\x00", &(body.len() as u64).to_le_bytes(), &body[..]].concat()
+}
+
+/// C code that puts `bytes` into the section of that name.
+pub fn in_section(section: &str, bytes: &[u8]) -> String {
+    let name = section.trim_start_matches('.');
+    let bytes: String = bytes.iter().map(|byte| format!("{byte},")).collect();
+    format!(
+        "__attribute__((section({section:?}), aligned(8))) const char in_{name}[] = {{{bytes}}};\n"
+    )
+}
