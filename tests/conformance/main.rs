@@ -7,6 +7,7 @@ mod gencode;
 mod header;
 mod install;
 mod nix;
+mod nvcc;
 mod packages;
 mod patch;
 mod tables;
