@@ -29,6 +29,7 @@ pub(super) struct Facts {
     /// An import through which it loads kernels from wherever it likes.
     pub(super) loads: Option<String>,
     pub(super) search_path: Option<SearchPath>,
+    dlsym: Option<String>,
 }
 
 /// The library that gives a file the driver API.
@@ -44,6 +45,9 @@ pub(super) struct Import {
     pub(super) weak: bool,
 }
 
+// These are prefixes of imports.
+const OF_INTEREST: &[&str] = &["cu", "nv", "__nv", "dl"];
+const DLSYM: &[&str] = &["dlsym", "dlvsym"];
 const LOOKS_UP: &[&str] = &["cuGetProcAddress", "cudaGetDriverEntryPoint"];
 const COMPILES: &[&str] = &["nvrtc", "nvJitLink", "__nvJitLink", "nvvmCompile", "cuLinkComplete"];
 const LOADS: &[&str] = &["cuModuleLoad", "cuLibraryLoad", "cudaLibraryLoad"];
@@ -54,15 +58,18 @@ impl Facts {
         if elf.soname.as_deref().and_then(Link::named).is_some() {
             return Ok(Facts::default());
         }
-        let imports =
-            elf.imports(|name| ["cu", "nv", "__nv"].iter().any(|it| name.starts_with(it)))?;
+        let imports = elf.imports(|name| OF_INTEREST.iter().any(|it| name.starts_with(it)))?;
         let first = |prefixes: &[&str]| {
             let mut names = imports.iter().map(|import| &import.name);
             names.find(|name| prefixes.iter().any(|it| name.starts_with(it))).cloned()
         };
+        // A file may leave it to another to bring in the runtime that it calls.
+        let calls_cudart = imports.iter().any(|it| has_prefix(&it.name, "cuda"));
+        let borrowed = calls_cudart.then_some(Cudart { linkage: Linkage::Shared, needs: None });
         let mut facts = Facts {
             link: Link::among(&elf.needed),
-            cudart: cudart::find(elf)?,
+            cudart: cudart::find(elf)?.or(borrowed),
+            dlsym: first(DLSYM),
             looks_up: first(LOOKS_UP),
             compiles: first(COMPILES),
             loads: first(LOADS),
@@ -91,20 +98,18 @@ impl Facts {
     /// Looks for signs that the file takes entry points from `dlsym`. This reads all its strings.
     pub(super) fn find_dlsym(&mut self, elf: &Elf) -> Result<()> {
         // cudart's own code does so, and what cudart needs is known.
-        let is_explained = self.looks_up.is_some()
-            || self.cudart.is_some_and(|it| it.linkage != Linkage::Shared)
-            || elf.soname.as_deref().and_then(Link::named).is_some();
-        if is_explained || elf.imports(|name| name == "dlsym" || name == "dlvsym")?.is_empty() {
+        let holds_cudart = self.cudart.is_some_and(|it| it.linkage != Linkage::Shared);
+        if self.dlsym.is_none() || self.looks_up.is_some() || holds_cudart {
             return Ok(());
         }
         let finder = memmem::Finder::new("cu");
         let found = constants::scan(elf, |block| {
             if finder.find_iter(block).any(|at| self.names_the_driver(block, at)) {
-                return ControlFlow::Break("dlsym".to_owned());
+                return ControlFlow::Break(());
             }
             ControlFlow::Continue(())
         });
-        self.looks_up = found?;
+        self.looks_up = found?.and(self.dlsym.take());
         Ok(())
     }
 
@@ -172,6 +177,11 @@ impl Link {
 
 /// cuFile's functions are named the same way, and come from a library of their own.
 fn is_like_an_entry_point(name: &str) -> bool {
-    let rest = name.strip_prefix("cu").unwrap_or_default();
-    rest.starts_with(|it: char| it.is_ascii_uppercase()) && !rest.starts_with("File")
+    has_prefix(name, "cu") && !name.starts_with("cuFile")
+}
+
+/// Whether `prefix` is the first word of a name in camel case.
+fn has_prefix(name: &str, prefix: &str) -> bool {
+    name.strip_prefix(prefix)
+        .is_some_and(|rest| rest.starts_with(|it: char| it.is_ascii_uppercase()))
 }

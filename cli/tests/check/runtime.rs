@@ -57,6 +57,8 @@ fn a_runtime_that_cannot_be_dated_is_unknown() {
     let lab = lab();
     link(&lab, "app", &[], &static_cudart(&["cudaSuccess"]), &[]);
     check(&lab, "app --driver 12.0", "unknown", "cudart of unknown version");
+    link(&lab, "liba.so", &["cudaMalloc"], "", &[]);
+    check(&lab, "liba.so --driver 12.0", "unknown", "cudart of unknown version");
 }
 
 #[test]
