@@ -13,6 +13,8 @@ use cushim_tables::{Definition, Field, Stream, Table, header};
 use tempfile::TempDir;
 use xshell::{Shell, cmd};
 
+use crate::nvcc::Nvcc;
+
 const LEGACY: &str = "-DLEGACY";
 const PER_THREAD: &str = "-DCUDA_API_PER_THREAD_DEFAULT_STREAM";
 const INTERNAL: &str = "-D__CUDA_API_VERSION_INTERNAL";
@@ -73,6 +75,26 @@ fn function_types_repeat_nvidias() -> Result<()> {
         for name in defined.flat_map(words).filter(|it| it.starts_with("PFN_") && it.contains("_v"))
         {
             assert!(ours.contains(name), "{ctk}: {name} is missing");
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn it_lives_beside_the_runtimes_headers() -> Result<()> {
+    let table = cushim_tables::newest()?;
+    let pair = Pair::new(&table, &header::render(&table))?;
+    let runtime = format!("-I{}", Nvcc::thirteen().prefix.join("include").display());
+    let uses = "CUstream same(cudaStream_t it) { return it; }
+                CUuuid *also(cudaUUID_t *it) { return it; }
+                PFN_cuInit_v2000 init = cuInit;";
+    for compiler in [["gcc", "-xc"], ["g++", "-xc++"]] {
+        for [first, second] in [["cuda.h", "cuda_runtime.h"], ["cuda_runtime.h", "cuda.h"]] {
+            let source = format!(
+                "#include <{first}>\n#include <{second}>\n#include <cudaTypedefs.h>\n{uses}"
+            );
+            let flags = ["-fsyntax-only", "-Wall", "-Werror", PER_THREAD, &runtime];
+            compile(&compiler, pair.generated.path(), &flags, &source)?;
         }
     }
     Ok(())

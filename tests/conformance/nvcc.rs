@@ -44,7 +44,7 @@ pub(crate) fn from_wheel(requirement: &str, name: &str) -> PathBuf {
 /// An nvcc that has all it takes to build a program.
 pub(crate) struct Nvcc {
     pub(crate) ctk: &'static str,
-    prefix: PathBuf,
+    pub(crate) prefix: PathBuf,
 }
 
 impl Nvcc {
