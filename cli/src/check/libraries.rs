@@ -56,7 +56,7 @@ pub(super) fn each(path: &Path, mut visit: impl FnMut(&Elf)) {
 }
 
 /// The entry of a search path as the loader reads it in `file`.
-pub(super) fn expand_origin(entry: &OsStr, file: &Path) -> PathBuf {
+pub(crate) fn expand_origin(entry: &OsStr, file: &Path) -> PathBuf {
     let entry = entry.as_bytes();
     match entry.strip_prefix(b"$ORIGIN").or_else(|| entry.strip_prefix(b"${ORIGIN}")) {
         Some(rest) => {

@@ -23,6 +23,7 @@ use cushim_fatbin::Arch;
 
 use crate::Outcome;
 use crate::check::inputs::Inputs;
+pub(crate) use crate::check::libraries::expand_origin;
 pub use crate::check::min_driver::min_driver;
 use crate::check::report::{Report, Target};
 use crate::target::Driver;

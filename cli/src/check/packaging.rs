@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 use cushim_elf::{SearchPath, SearchTag};
 use cushim_locate::DRIVER_SONAME;
 
+use crate::check::expand_origin;
 use crate::check::facts::Link;
 use crate::check::inputs::Subject;
-use crate::check::libraries;
 use crate::check::report::{Finding, Topic, Verdict};
 use crate::patch::is_stub_directory;
 use crate::text::{list, printable};
@@ -71,7 +71,8 @@ fn stub_directories(subject: &Subject, search_path: &SearchPath) -> Vec<Finding>
     stubs.map(finding).collect()
 }
 
-/// `run` works through `LD_LIBRARY_PATH`, which the loader reads after an `RPATH`.
+/// `run` works through `LD_LIBRARY_PATH`, which the loader reads after an `RPATH`. It gets round
+/// that of the program that it starts, but not that of a library or of a child process.
 fn rpath(subject: &Subject, search_path: &SearchPath) -> Option<Finding> {
     if search_path.tag != SearchTag::Rpath || subject.link() == Some(Link::Shim) {
         return None;
@@ -94,5 +95,5 @@ fn holds_a_driver(subject: &Subject, entry: &OsStr) -> bool {
 /// A wheel is for another machine, so nothing on this one counts for its members.
 fn on_disk(subject: &Subject, entry: &OsStr) -> Option<PathBuf> {
     let file = subject.path.canonicalize().ok().filter(|_| subject.member.is_none())?;
-    Some(libraries::expand_origin(entry, &file))
+    Some(expand_origin(entry, &file))
 }
