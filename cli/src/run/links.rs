@@ -42,6 +42,9 @@ fn directory(links: impl Iterator<Item = (Vec<u8>, Vec<u8>)>) -> Result<PathBuf>
         .collect();
     let absolute = |name| variable(name).map(PathBuf::from).filter(|path| path.is_absolute());
     let cache = absolute("XDG_CACHE_HOME").or_else(|| Some(absolute("HOME")?.join(".cache")));
+    // Under `sudo` the home may be another user's, who should neither get root's files nor pick them.
+    let owner = |path: &Path| path.ancestors().find_map(|it| Some(it.metadata().ok()?.uid()));
+    let cache = cache.filter(|cache| owner(cache) == Some(user()));
     if let Some(Ok(directory)) = cache.map(|it| ensure_in(&it.join("cuda-shim/links"), &links)) {
         return Ok(directory);
     }
