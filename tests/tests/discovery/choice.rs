@@ -1,7 +1,7 @@
 //! The order of the places, and the fit with the kernel module.
 
-use cushim_tests::host::{Host, MODULE, arch, simulated, stub};
-use cushim_tests::{Cc, Simulated};
+use cushim_tests::host::{Host, MODULE, arch, client, simulated, stub};
+use cushim_tests::{Cc, Simulated, shim};
 use insta::assert_snapshot;
 
 use crate::check;
@@ -201,8 +201,9 @@ fn the_cache_is_read_although_the_loader_ignores_it() {
 fn a_driver_in_the_process_wins_over_everything() {
     let host = Host::h100().driver("/old", "575.57.08").driver("/usr/lib64", MODULE);
     let host = host.path_variable("CUDA_SHIM_DRIVER", "/usr/lib64");
-    let host = host.path_variable("LD_PRELOAD", "/old/libcuda.so.575.57.08");
-    assert_snapshot!(host.ask("driver loaded=/libcuda.so"), @r"
+    let (old, shim) = (host.path("/old/libcuda.so.575.57.08"), shim());
+    let steps = format!("load={} load={} driver loaded=/libcuda.so", old.display(), shim.display());
+    assert_snapshot!(host.ask_with(&client().program(), &steps), @r"
     => /old/libcuda.so.575.57.08
     1 loaded
     ");
@@ -211,7 +212,7 @@ fn a_driver_in_the_process_wins_over_everything() {
 #[test]
 fn a_stub_in_the_process_does_not() {
     let host = Host::h100().driver("/usr/lib64", MODULE).copy("/stubs/libcuda.so", stub());
-    let program = cushim_tests::host::client().link(cushim_tests::shim()).flag(stub()).program();
+    let program = client().link(shim()).flag(stub()).program();
     let host = host.link("/stubs/libcuda.so.1", "libcuda.so").library_path("/stubs");
     assert_eq!(host.ask_with(&program, "loaded=/stubs/ version"), "1 loaded\n13000");
 }
