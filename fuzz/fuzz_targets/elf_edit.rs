@@ -4,7 +4,7 @@
 
 use std::ffi::OsStr;
 
-use cushim_elf::{Edit, Elf, Result, Source};
+use cushim_elf::{Edit, Elf, Result};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let Ok(elf) = Elf::read(&bytes) else { return };

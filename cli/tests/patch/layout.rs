@@ -133,6 +133,16 @@ fn a_string_table_larger_than_the_memory() {
     lab.assert_runs("subject", Form::Shared, FIRST_HOME);
 }
 
+#[test]
+fn tables_are_found_even_if_their_section_headers_are_blank() {
+    let lab = lab();
+    lab.subject("subject", Form::Shared, &["-Wl,--build-id=none,--hash-style=gnu"]);
+    let table = u64::from_le_bytes(lab.read("subject")[E_SHOFF as usize..].as_chunks().0[0]);
+    overwrite(&lab, "subject", table, &[0; 4 * 64]);
+    lab.patch(["subject", "--set-runpath", "$ORIGIN/first/lib"]);
+    lab.assert_runs("subject", Form::Shared, FIRST_HOME);
+}
+
 /// As Go's linker writes them.
 #[test]
 fn section_headers_right_after_the_program_headers() {

@@ -5,11 +5,13 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 
 use goblin::elf::dynamic::*;
+use goblin::elf::header::header64::SIZEOF_EHDR;
 
 use crate::dynstr::Dynstr;
 use crate::error::malformed;
 use crate::layout::Layout;
-use crate::source::{Record, encode};
+use crate::source::{Record, encode, overlap};
+use crate::versions::Versions;
 use crate::{Elf, Plan, Result};
 
 const DT_AUXILIARY: u64 = 0x7fff_fffd;
@@ -48,11 +50,9 @@ enum Value<'t> {
 }
 
 pub(crate) fn rewrite<'a>(elf: &Elf<'a>, target: &Target) -> Result<Plan<'a>> {
-    if elf.dynstr.is_empty() {
-        return Err(malformed("the dynamic string table is missing"));
-    }
-    let entries = entries(elf, target);
     let versions = elf.versions()?;
+    check_tables(elf, &versions)?;
+    let entries = entries(elf, target);
 
     // The loader asserts that each version requirement names a library that it has loaded.
     let renames: HashMap<_, _> =
@@ -106,6 +106,29 @@ pub(crate) fn rewrite<'a>(elf: &Elf<'a>, target: &Target) -> Result<Plan<'a>> {
         plan.put(layout.offset(field), (index as u32).to_le_bytes().into());
     }
     Ok(plan)
+}
+
+/// Refuses a file in which a write to one table would change another.
+fn check_tables(elf: &Elf, versions: &Versions) -> Result<()> {
+    if elf.dynstr.is_empty() || elf.reader.bytes(elf.dynstr.end - 1, 1, "a string")? != [0] {
+        return Err(malformed("the dynamic string table is missing or has no end"));
+    }
+    let mut tables = vec![
+        0..SIZEOF_EHDR as u64,
+        elf.segment_table(),
+        elf.section_table(),
+        elf.dynamic_range.clone(),
+        elf.dynstr.clone(),
+        elf.symbol_table()?,
+    ];
+    tables.extend(elf.hash_tables()?);
+    tables.extend(versions.files.iter().map(|file| file.field..file.field + 4));
+    tables.retain(|table| !table.is_empty());
+    tables.sort_by_key(|table| table.start);
+    if tables.windows(2).any(|pair| overlap(&pair[0], &pair[1])) {
+        return Err(malformed("its tables overlap"));
+    }
+    Ok(())
 }
 
 /// The new dynamic section, in the old order, with additions after the last dependency.

@@ -147,6 +147,7 @@ impl<'a> Edit<'a> {
         if !result.needed.iter().eq(needed.into_iter().flatten())
             || directories(&result) != self.directories
             || result.soname != self.elf.soname
+            || result.symbol_table()?.count() != self.elf.symbol_table()?.count()
         {
             return Err(malformed("its tables overlap"));
         }

@@ -157,7 +157,7 @@ impl<'e> Layout<'e> {
         header.e_phnum = segments.len() as u16;
 
         // Go's linker puts the section headers right after the program headers.
-        let sections = section_table(self.elf);
+        let sections = self.elf.section_table();
         if reused.is_none() && overlap(&sections, &new_header_slot(self.elf)) {
             header.e_shoff = segment_range(&self.segment).end.next_multiple_of(ALIGNMENT);
             plan.copy(header.e_shoff, sections);
@@ -223,8 +223,8 @@ fn added_segment(elf: &Elf, movable: &Movable) -> Result<Option<(usize, Vec<Rang
     };
     let segment = &elf.segments[index];
     let contents = segment_range(segment);
-    let is_shared = overlap(&contents, &section_table(elf))
-        || overlap(&contents, &(elf.header.e_phoff..new_header_slot(elf).start))
+    let is_shared = overlap(&contents, &elf.section_table())
+        || overlap(&contents, &elf.segment_table())
         || elf.load_segments().filter(|it| overlap(&contents, &segment_range(it))).count() > 1;
     if contents.start != elf.dynstr.start || segment.p_filesz != segment.p_memsz || is_shared {
         return Ok(None);
@@ -247,14 +247,8 @@ fn displaced_by_new_header(elf: &Elf, movable: &Movable) -> Result<Vec<Range<u64
 }
 
 fn new_header_slot(elf: &Elf) -> Range<u64> {
-    let size = <ProgramHeader as Record>::size();
-    let start = elf.header.e_phoff + elf.segments.len() as u64 * size;
-    start..start + size
-}
-
-fn section_table(elf: &Elf) -> Range<u64> {
-    let size = elf.sections.len() as u64 * <SectionHeader as Record>::size();
-    elf.header.e_shoff..elf.header.e_shoff + size
+    let start = elf.segment_table().end;
+    start..start + <ProgramHeader as Record>::size()
 }
 
 /// The first offset from `least` on that equals `model` modulo `modulus`, a power of two.

@@ -2,14 +2,12 @@
 
 use std::ops::Range;
 
-use goblin::elf::dynamic::DT_SYMTAB;
 use goblin::elf::program_header::{PT_DYNAMIC, PT_GNU_PROPERTY, PT_INTERP, PT_NOTE};
 use goblin::elf::section_header::*;
-use goblin::elf::sym::Sym;
 
 use crate::dynamic::MOVABLE_TAGS;
 use crate::error::malformed;
-use crate::source::{Record, contains, overlap};
+use crate::source::{contains, overlap};
 use crate::{Elf, ProgramHeader, Result, SectionHeader};
 
 /// No table asks for more. Pieces keep their offset modulo this, and so their alignment.
@@ -47,13 +45,9 @@ impl<'e> Movable<'e> {
                 ranges.extend(section_range(section).and_then(|it| loaded(section.sh_addr, it)));
             }
         }
-        if !elf.has_sections() {
-            ranges.extend(elf.sysv_hash()?.into_iter().chain(elf.gnu_hash()?).map(|it| it.range));
-            if let Some(address) = elf.tag(DT_SYMTAB) {
-                let size = elf.symbol_count()? * <Sym as Record>::size();
-                ranges.push(elf.file_range(address, size, "the dynamic symbol table")?);
-            }
-        }
+        // The loader finds these whatever the section headers say, and whether there are any.
+        ranges.extend(elf.hash_tables()?);
+        ranges.push(elf.symbol_table()?);
 
         // A note segment holds several sections, and the property segment is one of those.
         ranges.retain(|range| !range.is_empty());

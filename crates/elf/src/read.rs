@@ -166,6 +166,18 @@ impl<'a> Elf<'a> {
         self.segments.iter().rfind(|segment| segment.p_type == kind)
     }
 
+    /// Where the program headers are in the file.
+    pub(crate) fn segment_table(&self) -> Range<u64> {
+        let size = self.segments.len() as u64 * <ProgramHeader as Record>::size();
+        self.header.e_phoff..self.header.e_phoff + size
+    }
+
+    /// Where the section headers are in the file.
+    pub(crate) fn section_table(&self) -> Range<u64> {
+        let size = self.sections.len() as u64 * <SectionHeader as Record>::size();
+        self.header.e_shoff..self.header.e_shoff + size
+    }
+
     pub(crate) fn strings(&self) -> Strings<'a> {
         Strings::new(self.reader, self.dynstr.clone())
     }

@@ -10,6 +10,8 @@ use crate::error::malformed;
 use crate::source::Record;
 use crate::{Elf, Result, limits};
 
+const SYMBOL_TABLE: &str = "the dynamic symbol table";
+
 /// A dynamic symbol that another file must define.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Import {
@@ -47,16 +49,20 @@ impl Elf<'_> {
     }
 
     pub(crate) fn each_symbol(&self, visit: impl FnMut(Sym) -> Result<()>) -> Result<()> {
-        const WHAT: &str = "the dynamic symbol table";
-        let Some(address) = self.tag(DT_SYMTAB) else { return Ok(()) };
-        let count = self.symbol_count()?;
-        let table = self.file_range(address, count * <Sym as Record>::size(), WHAT)?;
-        self.reader.each_record(table.start, count, WHAT, visit)
+        let table = self.symbol_table()?;
+        let count = (table.end - table.start) / <Sym as Record>::size();
+        self.reader.each_record(table.start, count, SYMBOL_TABLE, visit)
+    }
+
+    /// Where the table is in the file.
+    pub(crate) fn symbol_table(&self) -> Result<Range<u64>> {
+        let Some(address) = self.tag(DT_SYMTAB) else { return Ok(0..0) };
+        self.file_range(address, self.symbol_count()? * <Sym as Record>::size(), SYMBOL_TABLE)
     }
 
     /// No dynamic entry gives this number. Without section headers it follows from the tables
     /// that refer to symbols.
-    pub(crate) fn symbol_count(&self) -> Result<u64> {
+    fn symbol_count(&self) -> Result<u64> {
         let section = self.sections.iter().find(|section| {
             section.sh_type == SHT_DYNSYM && Some(section.sh_addr) == self.tag(DT_SYMTAB)
         });
@@ -70,7 +76,11 @@ impl Elf<'_> {
         limits::SYMBOLS.check(count)
     }
 
-    pub(crate) fn sysv_hash(&self) -> Result<Option<HashTable>> {
+    pub(crate) fn hash_tables(&self) -> Result<impl Iterator<Item = Range<u64>>> {
+        Ok(self.sysv_hash()?.into_iter().chain(self.gnu_hash()?).map(|table| table.range))
+    }
+
+    fn sysv_hash(&self) -> Result<Option<HashTable>> {
         const WHAT: &str = "the hash table";
         let Some(address) = self.tag(DT_HASH) else { return Ok(None) };
         let start = self.file_range(address, 8, WHAT)?.start;
@@ -79,7 +89,7 @@ impl Elf<'_> {
         Ok(Some(HashTable { range, symbols }))
     }
 
-    pub(crate) fn gnu_hash(&self) -> Result<Option<HashTable>> {
+    fn gnu_hash(&self) -> Result<Option<HashTable>> {
         const WHAT: &str = "the GNU hash table";
         let Some(address) = self.tag(DT_GNU_HASH) else { return Ok(None) };
         let start = self.file_range(address, 16, WHAT)?.start;
@@ -130,8 +140,8 @@ impl Elf<'_> {
     }
 }
 
-pub(crate) struct HashTable {
-    pub(crate) range: Range<u64>,
+struct HashTable {
+    range: Range<u64>,
     /// One more than the highest symbol that the table covers.
     symbols: u64,
 }
