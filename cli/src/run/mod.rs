@@ -134,12 +134,9 @@ fn rpath_has_driver(program: &Path) -> bool {
     let inspect = || {
         let file = File::open(program).ok()?;
         let search_path = Elf::read(&file).ok()?.search_path?;
-        let origin = program.canonicalize().ok()?.parent()?.to_owned();
-        let has_driver = |entry: &OsString| {
-            let entry = Path::new(entry);
-            let rest = entry.strip_prefix("$ORIGIN").or_else(|_| entry.strip_prefix("${ORIGIN}"));
-            rest.map_or(entry.into(), |rest| origin.join(rest)).join(DRIVER_SONAME).exists()
-        };
+        let program = program.canonicalize().ok()?;
+        let has_driver =
+            |entry: &OsString| check::expand_origin(entry, &program).join(DRIVER_SONAME).exists();
         Some(search_path.tag == SearchTag::Rpath && search_path.directories.iter().any(has_driver))
     };
     inspect().unwrap_or(false)
