@@ -26,6 +26,8 @@ fn main() -> Result<()> {
     // References within the library must not be looked up, nor bound to the other soname's copy.
     println!("cargo::rustc-link-arg=-Wl,-Bsymbolic");
     println!("cargo::rustc-link-arg=-Wl,-z,defs");
+    // The start files only add clean-up for `dlclose`, and four symbols to look up at start-up.
+    println!("cargo::rustc-link-arg=-nostartfiles");
 
     let out = PathBuf::from(env::var("OUT_DIR")?);
     let table = cushim_tables::committed(ADAPTERS_TOOLKIT)?;

@@ -42,6 +42,8 @@ mod exports {
 static CONSTRUCTOR: extern "C" fn() = {
     extern "C" fn load_driver() {
         _ = driver::get();
+        #[cfg(panic = "abort")]
+        runtime::close_arena();
     }
     load_driver
 };

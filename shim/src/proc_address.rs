@@ -107,9 +107,11 @@ impl Query {
         let stream = if is_per_thread { Stream::PerThread } else { Stream::Legacy };
         // SAFETY: the caller's.
         let name = unsafe { CStr::from_ptr(self.name) };
+        let is_there =
+            || Symbol::variants(name.to_bytes()).any(|it| bind::working_target(it).is_some());
         Symbol::select(name.to_bytes(), self.version(), stream).map_err(|why| match why {
-            NotFound::UnknownName => CU_GET_PROC_ADDRESS_SYMBOL_NOT_FOUND,
-            NotFound::VersionTooLow => CU_GET_PROC_ADDRESS_VERSION_NOT_SUFFICIENT,
+            NotFound::VersionTooLow if is_there() => CU_GET_PROC_ADDRESS_VERSION_NOT_SUFFICIENT,
+            _ => CU_GET_PROC_ADDRESS_SYMBOL_NOT_FOUND,
         })
     }
 

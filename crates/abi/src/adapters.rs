@@ -28,6 +28,7 @@ pub enum Proof {
 }
 
 const EDGE_DATA: &str = "edge data that is not all zero";
+const CAPTURE: &str = "a capturing stream";
 const CUKERNEL: &str = "a `CUkernel` in place of a function";
 const FUNCTION_AND_CONTEXT: &str = "a kernel node that names both a function and a context";
 const OTHER_MEMORY: &str = "memory that `cuMemCreate` did not place on the named device";
@@ -55,7 +56,7 @@ pub static ADAPTERS: &[Adapter] = &[
         .refusing("asking an active capture for its graph or its dependencies"),
     adapt(S::cuStreamGetCaptureInfo_v3, &[S::cuStreamGetCaptureInfo_v2]),
     adapt(S::cuStreamGetCtx_v2, &[S::cuStreamGetCtx]).refusing("a green context's stream"),
-    adapt(S::cuStreamGetDevice, &[S::cuStreamGetCtx_v2, S::cuCtxGetDevice]),
+    adapt(S::cuStreamGetDevice, &[S::cuStreamGetCtx_v2, S::cuCtxGetDevice]).refusing(CAPTURE),
     adapt(S::cuStreamUpdateCaptureDependencies_v2, &[S::cuStreamUpdateCaptureDependencies])
         .refusing(EDGE_DATA),
     // Functions and launches.
@@ -81,9 +82,8 @@ pub static ADAPTERS: &[Adapter] = &[
     .refusing(OTHER_MEMORY)
     .simulated(),
     // Batches.
-    adapt(S::cuMemPrefetchBatchAsync, &[S::cuMemPrefetchAsync_v2, S::cuMemRangeGetAttribute])
-        .refusing("a capturing stream; system memory that the driver cannot vouch for"),
-    adapt(S::cuMemcpyBatchAsync, &[S::cuMemcpyAsync, S::cuPointerGetAttributes])
+    adapt(S::cuMemPrefetchBatchAsync, &[S::cuMemPrefetchAsync_v2]).refusing(CAPTURE),
+    adapt(S::cuMemcpyBatchAsync, &[S::cuMemcpyAsync, S::cuPointerGetAttribute])
         .refusing("a capturing stream; `CU_MEMCPY_SRC_ACCESS_ORDER_DURING_API_CALL`")
         .noting(
             "hints are dropped; to read pageable memory in stream order it waits for the stream",
@@ -123,7 +123,7 @@ pub static ADAPTERS: &[Adapter] = &[
     adapt(S::cuGraphInstantiateWithParams, &[S::cuGraphInstantiateWithFlags])
         .refusing("device launch; upload before 11.1; node priorities before 11.7"),
     adapt(S::cuGraphExecUpdate_v2, &[S::cuGraphExecUpdate])
-        .noting("`errorFromNode` is null: the old call names only one end of a changed edge"),
+        .noting("why an update failed is the old call's diagnosis, and `errorFromNode` is null"),
 ];
 
 const MEMORY_OPERATIONS: &str = "The old call has the same prototype, but it is off unless a kernel \
@@ -163,15 +163,13 @@ impl Adapter {
 
 #[cfg(test)]
 mod tests {
-    use cushim_version::ApiVersion;
-
     use super::*;
-    use crate::Stream;
+    use crate::{OLDEST_DRIVER, Stream};
 
     #[test]
     fn every_variant_newer_than_11_0_has_one_decision() {
         let is_variant = |it: &Symbol| it.name() != it.base() && it.stream() == Stream::Legacy;
-        let is_recent = |it: &Symbol| it.since() > Some(ApiVersion::new(11, 0));
+        let is_recent = |it: &Symbol| it.since() > Some(OLDEST_DRIVER);
         for symbol in Symbol::all().filter(is_variant).filter(is_recent) {
             let adapters = ADAPTERS.iter().filter(|it| it.symbol == symbol).count();
             let reasons = NOT_ADAPTED.iter().filter(|it| it.0 == symbol).count();

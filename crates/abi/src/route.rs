@@ -4,6 +4,9 @@ use cushim_version::ApiVersion;
 
 use crate::{ADAPTERS, Adapter, Stream, Symbol};
 
+/// The oldest driver that the adapters are written for. Older ones get what happens to work.
+pub const OLDEST_DRIVER: ApiVersion = ApiVersion::new(11, 0);
+
 /// Where a call goes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Route {

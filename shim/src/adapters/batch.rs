@@ -1,15 +1,15 @@
 //! Batches of copies and of prefetches.
 //!
-//! A driver checks a whole batch before it enqueues any of it. So where a batch becomes single
-//! calls, they are all checked first too.
+//! A driver checks a batch's attributes first, and then enqueues its items in turn until one fails.
+//! Those before that one still run, so a loop of single calls does the same.
 
-use core::ffi::c_void;
-use core::ptr;
+use core::{iter, ptr};
 
 use cushim_abi::{Route, Symbol};
 
-use super::memory::device_of;
-use super::{REFUSED, array, invalid, put};
+use super::memory::{device_of, without_device_error};
+use super::stream::{LEGACY_STREAM, explicit, require_no_capture};
+use super::{INVALID, REFUSED, array, once_initialized, put};
 use crate::driver;
 use crate::sys::*;
 
@@ -19,6 +19,10 @@ pub(super) unsafe extern "C" fn cuMemcpy3DBatchAsync_v2<const PER_THREAD: bool>(
     flags: u64,
     stream: CUstream,
 ) -> CUresult {
+    // Unlike the first variant, it takes no null stream in either mode.
+    if stream.is_null() {
+        return INVALID;
+    }
     // SAFETY: the caller's, and a pointer to a temporary for the failing index.
     unsafe { call::cuMemcpy3DBatchAsync::<PER_THREAD>(count, copies, &mut 0, flags, stream) }
 }
@@ -29,7 +33,9 @@ pub(super) unsafe extern "C" fn cuMemcpy3DWithAttributesAsync<const PER_THREAD: 
     stream: CUstream,
 ) -> CUresult {
     // SAFETY: the caller's.
-    unsafe { call::cuMemcpy3DBatchAsync_v2::<PER_THREAD>(1, copy, flags, stream) }
+    unsafe {
+        call::cuMemcpy3DBatchAsync_v2::<PER_THREAD>(1, copy, flags, explicit::<PER_THREAD>(stream))
+    }
 }
 
 pub(super) unsafe extern "C" fn cuMemcpyWithAttributesAsync<const PER_THREAD: bool>(
@@ -39,7 +45,8 @@ pub(super) unsafe extern "C" fn cuMemcpyWithAttributesAsync<const PER_THREAD: bo
     attributes: *mut CUmemcpyAttributes,
     stream: CUstream,
 ) -> CUresult {
-    let batch = call::cuMemcpyBatchAsync_v2::<PER_THREAD>;
+    let (batch, stream) =
+        (call::cuMemcpyBatchAsync_v2::<PER_THREAD>, explicit::<PER_THREAD>(stream));
     // SAFETY: the caller's, and arrays of one.
     unsafe { batch(&mut to, &mut from, &mut size, 1, attributes, &mut 0, 1, stream) }
 }
@@ -54,6 +61,10 @@ pub(super) unsafe extern "C" fn cuMemcpyBatchAsync_v2<const PER_THREAD: bool>(
     run_count: usize,
     stream: CUstream,
 ) -> CUresult {
+    // Unlike the first variant, it takes no null stream in either mode.
+    if stream.is_null() {
+        return INVALID;
+    }
     let older = call::cuMemcpyBatchAsync::<PER_THREAD>;
     // SAFETY: the caller's, and a pointer to a temporary for the failing index.
     unsafe { older(to, from, sizes, count, attributes, starts, run_count, &mut 0, stream) }
@@ -70,50 +81,60 @@ pub(super) unsafe extern "C" fn cuMemcpyBatchAsync<const PER_THREAD: bool>(
     failed: *mut usize,
     stream: CUstream,
 ) -> CUresult {
+    if stream.is_null() && !PER_THREAD {
+        return INVALID;
+    }
     // SAFETY: the caller's.
     unsafe {
         let arrays = (array(to, count), array(from, count), array(sizes, count));
-        let runs = Runs::new(attributes, starts, run_count, count);
+        let runs = Runs::new(attributes, starts, run_count, count)
+            .filter(|runs| stream != LEGACY_STREAM && runs.values.iter().all(is_valid));
         let ((Some(to), Some(from), Some(sizes)), Some(runs)) = (arrays, runs) else {
             put(failed, usize::MAX);
-            return invalid();
+            return once_initialized(INVALID);
         };
-        let copies = to.iter().zip(from).zip(sizes).zip(runs.each());
-        attempt!(require_plain_stream::<PER_THREAD>(stream));
+        // Only a wait for the copy itself could free the source by the time the call returns.
+        if runs
+            .values
+            .iter()
+            .any(|it| it.srcAccessOrder == CU_MEMCPY_SRC_ACCESS_ORDER_DURING_API_CALL)
+        {
+            return REFUSED;
+        }
+        attempt!(require_no_capture::<PER_THREAD>(stream));
 
-        let mut must_wait = false;
-        for (index, (((&to, &from), &size), attributes)) in copies.clone().enumerate() {
-            let order = attributes.srcAccessOrder;
-            if order == CU_MEMCPY_SRC_ACCESS_ORDER_DURING_API_CALL {
-                return REFUSED;
-            }
-            let is_valid = attributes.flags <= CU_MEMCPY_FLAG_PREFER_OVERLAP_WITH_COMPUTE
-                && matches!(
-                    order,
-                    CU_MEMCPY_SRC_ACCESS_ORDER_STREAM | CU_MEMCPY_SRC_ACCESS_ORDER_ANY
-                );
-            let source = Memory::at(from, size);
-            if !is_valid || source == Memory::Invalid || Memory::at(to, size) == Memory::Invalid {
-                put(failed, index);
-                return invalid();
+        let mut is_drained = false;
+        let copies = to.iter().zip(from).zip(sizes).zip(runs.each());
+        for (index, (((&to, &from), &size), attributes)) in copies.enumerate() {
+            put(failed, index);
+            if to == 0 || from == 0 || size == 0 {
+                return INVALID;
             }
             // A single copy may read pageable memory at once, ahead of the work in the stream.
-            must_wait |= source == Memory::Pageable && order == CU_MEMCPY_SRC_ACCESS_ORDER_STREAM;
-        }
-
-        if must_wait {
-            attempt!(call::cuStreamSynchronize::<PER_THREAD>(stream));
+            let is_ordered = attributes.srcAccessOrder == CU_MEMCPY_SRC_ACCESS_ORDER_STREAM;
+            if is_ordered && !is_drained && is_pageable(from) {
+                attempt!(call::cuStreamSynchronize::<PER_THREAD>(stream));
+                is_drained = true;
+            }
+            attempt!(call::cuMemcpyAsync::<PER_THREAD>(to, from, size, stream));
         }
         put(failed, usize::MAX);
-        for (index, (((&to, &from), &size), _)) in copies.enumerate() {
-            let result = call::cuMemcpyAsync::<PER_THREAD>(to, from, size, stream);
-            if result != CUDA_SUCCESS {
-                put(failed, index);
-                return result;
-            }
-        }
     }
     CUDA_SUCCESS
+}
+
+fn is_valid(attributes: &CUmemcpyAttributes) -> bool {
+    let orders = CU_MEMCPY_SRC_ACCESS_ORDER_STREAM..=CU_MEMCPY_SRC_ACCESS_ORDER_ANY;
+    orders.contains(&attributes.srcAccessOrder)
+        && attributes.flags <= CU_MEMCPY_FLAG_PREFER_OVERLAP_WITH_COMPUTE
+}
+
+/// Whether `address` is outside all that the driver has allocated or registered.
+fn is_pageable(address: CUdeviceptr) -> bool {
+    let (mut kind, query): (CUmemorytype, _) = (0, CU_POINTER_ATTRIBUTE_MEMORY_TYPE);
+    let answer = ptr::from_mut(&mut kind).cast();
+    // SAFETY: the answer has the query's type, and the driver does not follow `address`.
+    unsafe { call::cuPointerGetAttribute(answer, query, address) != CUDA_SUCCESS }
 }
 
 pub(super) unsafe extern "C" fn cuMemPrefetchBatchAsync<const PER_THREAD: bool>(
@@ -126,36 +147,28 @@ pub(super) unsafe extern "C" fn cuMemPrefetchBatchAsync<const PER_THREAD: bool>(
     flags: u64,
     stream: CUstream,
 ) -> CUresult {
+    if stream == LEGACY_STREAM || (stream.is_null() && !PER_THREAD) {
+        return INVALID;
+    }
     // SAFETY: the caller's, and pointers to locals.
     unsafe {
         let runs = Runs::new(locations, starts, run_count, count);
         let (Some(ranges), Some(sizes), Some(runs), 0) =
             (array(ranges, count), array(sizes, count), runs, flags)
         else {
-            return invalid();
+            return once_initialized(INVALID);
         };
         for &location in runs.values {
-            match device_of(location) {
-                Ok(device @ 0..) => attempt!(call::cuDeviceGet(&mut 0, device)),
-                Err(REFUSED) if has_locations() => {}
-                Err(error) => return error,
-                Ok(_host) => {}
-            }
+            attempt!(without_device_error(match device_of(location) {
+                Ok(device @ 0..) => call::cuDeviceGet(&mut 0, device),
+                Ok(_host) => CUDA_SUCCESS,
+                Err(REFUSED) if has_locations() => CUDA_SUCCESS,
+                Err(error) => error,
+            }));
         }
-        attempt!(require_plain_stream::<PER_THREAD>(stream));
+        attempt!(require_no_capture::<PER_THREAD>(stream));
 
-        let prefetches = ranges.iter().zip(sizes).zip(runs.each());
-        for ((&start, &size), _) in prefetches.clone() {
-            // A query that changes nothing, and fails for the ranges that a prefetch fails for.
-            let (mut answer, query) = (0_i32, CU_MEM_RANGE_ATTRIBUTE_READ_MOSTLY);
-            let answer = (&raw mut answer).cast();
-            match call::cuMemRangeGetAttribute(answer, size_of::<i32>(), query, start, size) {
-                CUDA_SUCCESS => {}
-                _ if Memory::at(start, size) == Memory::Pageable => return REFUSED,
-                error => return error,
-            }
-        }
-        for ((&start, &size), &location) in prefetches {
+        for ((&start, &size), &location) in ranges.iter().zip(sizes).zip(runs.each()) {
             attempt!(call::cuMemPrefetchAsync_v2::<PER_THREAD>(start, size, location, 0, stream));
         }
     }
@@ -165,24 +178,6 @@ pub(super) unsafe extern "C" fn cuMemPrefetchBatchAsync<const PER_THREAD: bool>(
 /// Whether a single prefetch takes every location, NUMA nodes included.
 fn has_locations() -> bool {
     driver::get().is_ok_and(|it| it.route(Symbol::cuMemPrefetchAsync_v2) == Route::Native)
-}
-
-/// A batch may not go to the legacy stream. In a capture it is not a chain of single nodes.
-///
-/// # Safety
-///
-/// `stream` is a handle that the driver may be given.
-unsafe fn require_plain_stream<const PER_THREAD: bool>(stream: CUstream) -> CUresult {
-    /// `CU_STREAM_LEGACY`.
-    const LEGACY: CUstream = ptr::without_provenance_mut(1);
-
-    if stream == LEGACY || (stream.is_null() && !PER_THREAD) {
-        return invalid();
-    }
-    let mut status = CU_STREAM_CAPTURE_STATUS_NONE;
-    // SAFETY: the caller's, and a pointer to a local.
-    attempt!(unsafe { call::cuStreamIsCapturing::<PER_THREAD>(stream, &mut status) });
-    if status == CU_STREAM_CAPTURE_STATUS_NONE { CUDA_SUCCESS } else { REFUSED }
 }
 
 /// Values that each apply to a run of a batch's items, from its start to the next one's.
@@ -216,46 +211,6 @@ impl<'a, T> Runs<'a, T> {
     fn each(&self) -> impl Iterator<Item = &'a T> + Clone {
         let ends = self.starts.iter().skip(1).chain([&self.item_count]);
         let lengths = self.starts.iter().zip(ends).map(|(start, end)| end - start);
-        self.values
-            .iter()
-            .zip(lengths)
-            .flat_map(|(value, length)| core::iter::repeat_n(value, length))
-    }
-}
-
-/// What the driver knows of a range of addresses.
-#[derive(Clone, Copy, PartialEq)]
-enum Memory {
-    /// Inside one of its allocations or registrations.
-    Known,
-    /// Not the driver's, so the host's.
-    Pageable,
-    /// Null, empty, or running out of its allocation.
-    Invalid,
-}
-
-impl Memory {
-    fn at(start: CUdeviceptr, size: usize) -> Memory {
-        let (mut kind, mut base, mut length): (CUmemorytype, CUdeviceptr, usize) = (0, 0, 0);
-        let mut queries = [
-            CU_POINTER_ATTRIBUTE_MEMORY_TYPE,
-            CU_POINTER_ATTRIBUTE_RANGE_START_ADDR,
-            CU_POINTER_ATTRIBUTE_RANGE_SIZE,
-        ];
-        let mut answers: [*mut c_void; 3] =
-            [(&raw mut kind).cast(), (&raw mut base).cast(), (&raw mut length).cast()];
-        // SAFETY: each answer has its query's type. The driver does not follow `start`, and leaves
-        // `kind` zero for an address that it does not know.
-        unsafe {
-            call::cuPointerGetAttributes(3, queries.as_mut_ptr(), answers.as_mut_ptr(), start)
-        };
-
-        let room = base.saturating_add(length as u64).checked_sub(start).filter(|_| base <= start);
-        match room {
-            _ if start == 0 || size == 0 => Memory::Invalid,
-            _ if kind == 0 => Memory::Pageable,
-            Some(room) if room < size as u64 => Memory::Invalid,
-            _ => Memory::Known,
-        }
+        self.values.iter().zip(lengths).flat_map(|(value, length)| iter::repeat_n(value, length))
     }
 }

@@ -2,7 +2,7 @@
 
 use core::ptr;
 
-use super::{REFUSED, invalid};
+use super::{INVALID, REFUSED, once_initialized};
 use crate::sys::*;
 
 pub(super) unsafe extern "C" fn cuCtxCreate_v4(
@@ -31,9 +31,9 @@ pub(super) unsafe extern "C" fn cuCtxCreate_v3(
 ) -> CUresult {
     match count {
         // SAFETY: the caller's.
-        0 => unsafe { call::cuCtxCreate_v2(context, flags, device) },
-        1.. if !affinity.is_null() => REFUSED,
-        _ => invalid(),
+        ..=0 => unsafe { call::cuCtxCreate_v2(context, flags, device) },
+        _ if affinity.is_null() => once_initialized(INVALID),
+        _ => REFUSED,
     }
 }
 

@@ -3,7 +3,7 @@
 use core::ptr;
 use core::sync::atomic::{AtomicPtr, Ordering};
 
-use super::{REFUSED, array, invalid};
+use super::{INVALID, REFUSED, array};
 use crate::sys::*;
 
 pub(super) unsafe extern "C" fn cuGraphAddDependencies_v2(
@@ -46,7 +46,15 @@ pub(super) unsafe extern "C" fn cuGraphGetEdges_v2(
     count: *mut usize,
 ) -> CUresult {
     // SAFETY: the caller's.
-    unsafe { query(from, edges, count, || call::cuGraphGetEdges(graph, from, to, count)) }
+    unsafe {
+        // This one also clears the room that is left over, which `count` will no longer tell.
+        let room = count.as_ref().copied().filter(|_| !edges.is_null());
+        attempt!(query(from, edges, count, || call::cuGraphGetEdges(graph, from, to, count)));
+        if let Some(room) = room {
+            edges.write_bytes(0, room);
+        }
+    }
+    CUDA_SUCCESS
 }
 
 pub(super) unsafe extern "C" fn cuGraphNodeGetDependencies_v2(
@@ -84,13 +92,13 @@ unsafe fn query(
         return older();
     }
     if nodes.is_null() {
-        return invalid();
+        return INVALID;
     }
-    // SAFETY: the caller's. The room is read before `older` replaces it with the number found.
+    // SAFETY: the caller's. `older` replaces the room in `count` with the number found.
     unsafe {
         let room = *count;
         attempt!(older());
-        edges.write_bytes(0, room);
+        edges.write_bytes(0, room.min(*count));
     }
     CUDA_SUCCESS
 }

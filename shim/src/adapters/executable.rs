@@ -1,11 +1,13 @@
 //! Executable graphs.
 
+use alloc::vec;
+use alloc::vec::Vec;
 use core::ptr;
 
 use cushim_abi::Symbol;
 use cushim_version::ApiVersion;
 
-use super::{REFUSED, invalid, is_available};
+use super::{INVALID, REFUSED, is_available};
 use crate::driver;
 use crate::sys::*;
 
@@ -34,7 +36,7 @@ pub(super) unsafe extern "C" fn cuGraphInstantiateWithParams<const PER_THREAD: b
     params: *mut CUDA_GRAPH_INSTANTIATE_PARAMS,
 ) -> CUresult {
     if params.is_null() {
-        return invalid();
+        return INVALID;
     }
     // SAFETY: the caller's.
     unsafe {
@@ -57,7 +59,7 @@ pub(super) unsafe extern "C" fn cuGraphInstantiateWithParams<const PER_THREAD: b
                 }
             }
             CUDA_SUCCESS => {}
-            CUDA_ERROR_INVALID_VALUE if !executable.is_null() => culprit = offending_node(graph),
+            INVALID if !executable.is_null() => culprit = node_on_cycle(graph),
             REFUSED | CUDA_ERROR_NOT_INITIALIZED => return result,
             _ => {}
         }
@@ -71,23 +73,56 @@ pub(super) unsafe extern "C" fn cuGraphInstantiateWithParams<const PER_THREAD: b
     }
 }
 
-/// Only the oldest call names the node that makes a graph invalid.
+/// A node on a cycle of `graph`, or null. The older calls do not say why a graph is invalid.
 ///
 /// # Safety
 ///
 /// `graph` is a handle that the driver may be given.
 #[cold]
-unsafe fn offending_node(graph: CUgraph) -> CUgraphNode {
-    let (mut executable, mut node) = (ptr::null_mut(), ptr::null_mut());
-    // SAFETY: the caller's, and pointers to locals.
-    unsafe {
-        let result =
-            call::cuGraphInstantiate_v2(&mut executable, graph, &mut node, ptr::null_mut(), 0);
-        if result == CUDA_SUCCESS {
-            call::cuGraphExecDestroy(executable);
+unsafe fn node_on_cycle(graph: CUgraph) -> CUgraphNode {
+    let (none, mut count) = (ptr::null_mut(), 0);
+    // SAFETY: the caller's, and a pointer to a local.
+    unsafe { call::cuGraphGetEdges(graph, ptr::null_mut(), ptr::null_mut(), &mut count) };
+    let (mut from, mut to) = (vec![none; count], vec![none; count]);
+    // SAFETY: both lists have room for `count` nodes.
+    unsafe { call::cuGraphGetEdges(graph, from.as_mut_ptr(), to.as_mut_ptr(), &mut count) };
+    let mut edges: Vec<_> = from.into_iter().zip(to).take(count).collect();
+    edges.sort_unstable();
+
+    // A depth-first search. A node goes by the index of its first edge; one with none is no matter.
+    let first_edge = |node| edges.partition_point(|&(from, _)| from < node);
+    let leaves = |edge: usize, node| edges.get(edge).filter(|it| it.0 == node).map(|it| it.1);
+    let mut visits = vec![Visit::Pending; edges.len()];
+    for &(root, _) in &edges {
+        let mut path = Vec::new();
+        let mut next = Some(root);
+        loop {
+            if let Some(node) = next.filter(|&node| leaves(first_edge(node), node).is_some()) {
+                match visits[first_edge(node)] {
+                    Visit::OnPath => return node,
+                    Visit::Done => {}
+                    Visit::Pending => {
+                        visits[first_edge(node)] = Visit::OnPath;
+                        path.push((node, first_edge(node)));
+                    }
+                }
+            }
+            let Some((node, edge)) = path.pop() else { break };
+            next = leaves(edge, node);
+            match next {
+                Some(_) => path.push((node, edge + 1)),
+                None => visits[first_edge(node)] = Visit::Done,
+            }
         }
     }
-    node
+    none
+}
+
+#[derive(Clone, Copy)]
+enum Visit {
+    Pending,
+    OnPath,
+    Done,
 }
 
 pub(super) unsafe extern "C" fn cuGraphExecUpdate_v2(
@@ -95,16 +130,13 @@ pub(super) unsafe extern "C" fn cuGraphExecUpdate_v2(
     graph: CUgraph,
     info: *mut CUgraphExecUpdateResultInfo,
 ) -> CUresult {
-    if info.is_null() {
-        return invalid();
-    }
     /// No driver gives this, so it shows that the old call wrote nothing.
     const UNSET: CUgraphExecUpdateResult = !0;
     let (mut node, mut verdict) = (ptr::null_mut(), UNSET);
     // SAFETY: the caller's, and pointers to locals.
     unsafe {
         let result = call::cuGraphExecUpdate(executable, graph, &mut node, &mut verdict);
-        if verdict != UNSET {
+        if verdict != UNSET && !info.is_null() {
             let errorFromNode = ptr::null_mut();
             info.write(CUgraphExecUpdateResultInfo {
                 result: verdict,

@@ -4,7 +4,7 @@
 use core::mem::offset_of;
 use core::ptr;
 
-use super::REFUSED;
+use super::{INVALID, REFUSED, once_initialized};
 use crate::sys::*;
 
 type New = CUDA_KERNEL_NODE_PARAMS_v2;
@@ -60,7 +60,12 @@ pub(super) unsafe extern "C" fn cuGraphKernelNodeGetParams_v2(
 /// `params` is null or valid.
 unsafe fn as_old(params: *const New, older: impl FnOnce(*const Old) -> CUresult) -> CUresult {
     // SAFETY: the caller's.
-    let names_kernel =
-        !params.is_null() && unsafe { (*params).func.is_null() && !(*params).kern.is_null() };
-    if names_kernel { REFUSED } else { older(params.cast()) }
+    match unsafe { params.as_ref() } {
+        Some(it) if it.func.is_null() && it.kern.is_null() => {
+            once_initialized(CUDA_ERROR_INVALID_HANDLE)
+        }
+        Some(it) if it.func.is_null() => REFUSED,
+        Some(_) => older(params.cast()),
+        None => INVALID,
+    }
 }

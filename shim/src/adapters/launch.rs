@@ -2,7 +2,7 @@
 
 use core::ffi::c_void;
 
-use super::{REFUSED, array, invalid, reject};
+use super::{INVALID, REFUSED, array};
 use crate::sys::*;
 
 pub(super) unsafe extern "C" fn cuLaunchKernelEx<const PER_THREAD: bool>(
@@ -13,8 +13,8 @@ pub(super) unsafe extern "C" fn cuLaunchKernelEx<const PER_THREAD: bool>(
 ) -> CUresult {
     // SAFETY: the caller's. An attribute's `id` says which member of its value is set.
     unsafe {
-        let Some(it) = config.as_ref() else { return invalid() };
-        let Some(attributes) = array(it.attrs, it.numAttrs as usize) else { return invalid() };
+        let Some(it) = config.as_ref() else { return INVALID };
+        let Some(attributes) = array(it.attrs, it.numAttrs as usize) else { return INVALID };
         let mut is_cooperative = false;
         for attribute in attributes {
             match attribute.id {
@@ -53,7 +53,7 @@ pub(super) unsafe extern "C" fn cuLaunchHostFunc_v2<const PER_THREAD: bool>(
             call::cuLaunchHostFunc::<PER_THREAD>(stream, function, data)
         },
         CU_HOST_TASK_SPINWAIT => REFUSED,
-        _ => invalid(),
+        _ => INVALID,
     }
 }
 
@@ -90,15 +90,12 @@ unsafe fn count_params(
     /// A kernel's parameters take less than this many bytes.
     const MAX_PARAMS: usize = 1 << 15;
 
-    if handle.is_null() {
-        return reject(CUDA_ERROR_INVALID_HANDLE);
-    }
-    if count.is_null() {
-        return invalid();
+    if handle.is_null() || count.is_null() {
+        return INVALID;
     }
     for index in 0..MAX_PARAMS {
         match describe(index) {
-            CUDA_ERROR_INVALID_VALUE => {
+            INVALID => {
                 // SAFETY: the caller's.
                 unsafe { count.write(index) };
                 return CUDA_SUCCESS;

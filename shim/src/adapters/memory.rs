@@ -3,7 +3,7 @@
 use core::ffi::c_void;
 use core::mem;
 
-use super::{REFUSED, invalid, reject};
+use super::{INVALID, REFUSED, once_initialized};
 use crate::sys::*;
 
 /// `CU_DEVICE_CPU`.
@@ -15,11 +15,16 @@ pub(super) fn device_of(location: CUmemLocation) -> Result<CUdevice, CUresult> {
     match (location.r#type, unsafe { location.anon.id }) {
         (CU_MEM_LOCATION_TYPE_DEVICE, device @ 0..) => Ok(device),
         // Passed on, -1 would mean the host.
-        (CU_MEM_LOCATION_TYPE_DEVICE, _) => Err(reject(CUDA_ERROR_INVALID_DEVICE)),
+        (CU_MEM_LOCATION_TYPE_DEVICE, _) => Err(once_initialized(CUDA_ERROR_INVALID_DEVICE)),
         (CU_MEM_LOCATION_TYPE_HOST, _) => Ok(CPU),
-        (CU_MEM_LOCATION_TYPE_INVALID, _) => Err(invalid()),
+        (CU_MEM_LOCATION_TYPE_INVALID, _) => Err(INVALID),
         _ => Err(REFUSED),
     }
+}
+
+/// Most calls that take a location report a device that does not exist as an invalid value.
+pub(super) fn without_device_error(result: CUresult) -> CUresult {
+    if result == CUDA_ERROR_INVALID_DEVICE { INVALID } else { result }
 }
 
 pub(super) unsafe extern "C" fn cuMemAdvise_v2(
@@ -28,14 +33,25 @@ pub(super) unsafe extern "C" fn cuMemAdvise_v2(
     advice: CUmem_advise,
     location: CUmemLocation,
 ) -> CUresult {
-    let device = match advice {
+    let ignores_location = matches!(
+        advice,
         CU_MEM_ADVISE_SET_READ_MOSTLY
-        | CU_MEM_ADVISE_UNSET_READ_MOSTLY
-        | CU_MEM_ADVISE_UNSET_PREFERRED_LOCATION => Ok(CPU),
+            | CU_MEM_ADVISE_UNSET_READ_MOSTLY
+            | CU_MEM_ADVISE_UNSET_PREFERRED_LOCATION
+    );
+    let device = match location.r#type {
+        CU_MEM_LOCATION_TYPE_DEVICE..=CU_MEM_LOCATION_TYPE_HOST_NUMA_CURRENT
+            if ignores_location =>
+        {
+            Ok(CPU)
+        }
         _ => device_of(location),
     };
-    // SAFETY: the caller's.
-    device.map_or_else(|error| error, |it| unsafe { call::cuMemAdvise(start, size, advice, it) })
+    without_device_error(match device {
+        // SAFETY: the caller's.
+        Ok(it) => unsafe { call::cuMemAdvise(start, size, advice, it) },
+        Err(error) => error,
+    })
 }
 
 pub(super) unsafe extern "C" fn cuMemPrefetchAsync_v2<const PER_THREAD: bool>(
@@ -46,7 +62,7 @@ pub(super) unsafe extern "C" fn cuMemPrefetchAsync_v2<const PER_THREAD: bool>(
     stream: CUstream,
 ) -> CUresult {
     match device_of(location) {
-        _ if flags != 0 => invalid(),
+        _ if flags != 0 => INVALID,
         // SAFETY: the caller's.
         Ok(it) => unsafe { call::cuMemPrefetchAsync::<PER_THREAD>(start, size, it, stream) },
         Err(error) => error,
@@ -93,11 +109,11 @@ unsafe fn on_device(
     // SAFETY: the caller's. A device's location has its `id` set.
     unsafe {
         match (location.as_ref(), kind) {
-            (None, _) | (_, CU_MEM_ALLOCATION_TYPE_INVALID) => invalid(),
+            (None, _) | (_, CU_MEM_ALLOCATION_TYPE_INVALID) => once_initialized(INVALID),
             (Some(it), CU_MEM_ALLOCATION_TYPE_PINNED)
                 if it.r#type == CU_MEM_LOCATION_TYPE_DEVICE =>
             {
-                work(it.anon.id)
+                without_device_error(work(it.anon.id))
             }
             _ => REFUSED,
         }
@@ -132,10 +148,10 @@ pub(super) unsafe extern "C" fn cuMulticastBindAddr_v2(
     // SAFETY: the caller's, and a pointer to a local.
     unsafe {
         if start == 0 {
-            return invalid();
+            return once_initialized(INVALID);
         }
         if call::cuMemRetainAllocationHandle(&mut memory, start as *mut c_void) != CUDA_SUCCESS {
-            return reject(REFUSED);
+            return once_initialized(REFUSED);
         }
         let placed = require_on_device(memory, device);
         attempt!(call::cuMemRelease(memory));

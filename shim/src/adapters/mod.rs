@@ -47,20 +47,16 @@ use crate::sys::*;
 use crate::{Address, bind};
 
 const REFUSED: CUresult = CUDA_ERROR_NOT_SUPPORTED;
+const INVALID: CUresult = CUDA_ERROR_INVALID_VALUE;
 
 /// The adapter of each symbol in the catalogue.
 pub(crate) fn address(symbol: Symbol) -> Option<Address> {
     include!(concat!(env!("OUT_DIR"), "/adapters.rs"))
 }
 
-/// The answer to arguments that the entry point itself rejects.
-fn invalid() -> CUresult {
-    reject(CUDA_ERROR_INVALID_VALUE)
-}
-
-/// A driver that is not initialised says so before it looks at any argument.
+/// `error`, for entry points that say first whether the driver is initialised.
 #[cold]
-fn reject(error: CUresult) -> CUresult {
+fn once_initialized(error: CUresult) -> CUresult {
     // SAFETY: the pointer is to a temporary of the right type.
     attempt!(unsafe { call::cuCtxGetCurrent(&mut ptr::null_mut()) });
     error

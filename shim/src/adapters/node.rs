@@ -3,7 +3,7 @@
 use core::ptr;
 
 use super::edge::is_default;
-use super::{REFUSED, invalid};
+use super::{INVALID, REFUSED};
 use crate::sys::*;
 
 pub(super) unsafe extern "C" fn cuGraphAddNode_v3(
@@ -178,7 +178,7 @@ impl Classic {
             let Some(CUgraphNodeParams { r#type, reserved0: [0, 0, 0], anon: it, reserved2: 0 }) =
                 params.as_ref()
             else {
-                return Err(invalid());
+                return Err(INVALID);
             };
             let start = &raw mut (*params).anon;
             let (classic, size) = match *r#type {
@@ -189,7 +189,7 @@ impl Classic {
                     let CUDA_MEMCPY_NODE_PARAMS { flags: 0, reserved: 0, copyCtx, copyParams } =
                         &it.memcpy
                     else {
-                        return Err(invalid());
+                        return Err(INVALID);
                     };
                     (Classic::Memcpy(ptr::from_ref(copyParams), *copyCtx), size_of_val(&it.memcpy))
                 }
@@ -229,7 +229,7 @@ impl Classic {
                 _ => return Err(REFUSED),
             };
             let is_rest_zero = it.asBytes.iter().skip(size).all(|&byte| byte == 0);
-            if is_rest_zero { Ok(classic) } else { Err(invalid()) }
+            if is_rest_zero { Ok(classic) } else { Err(INVALID) }
         }
     }
 }

@@ -5,8 +5,31 @@ use core::ptr;
 use cushim_abi::Symbol;
 
 use super::edge::{default_edges, is_default};
-use super::{REFUSED, invalid, is_available, put};
+use super::{INVALID, REFUSED, is_available, once_initialized, put};
 use crate::sys::*;
+
+/// `CU_STREAM_LEGACY`.
+pub(super) const LEGACY_STREAM: CUstream = ptr::without_provenance_mut(1);
+/// `CU_STREAM_PER_THREAD`.
+const PER_THREAD_STREAM: CUstream = ptr::without_provenance_mut(2);
+
+/// `stream` for a call that would not take the null handle for the per-thread stream.
+pub(super) fn explicit<const PER_THREAD: bool>(stream: CUstream) -> CUstream {
+    if PER_THREAD && stream.is_null() { PER_THREAD_STREAM } else { stream }
+}
+
+/// Refuses a stream that is being captured, for entry points that a capture treats differently
+/// from the older calls.
+///
+/// # Safety
+///
+/// `stream` is a handle that the driver may be given.
+pub(super) unsafe fn require_no_capture<const PER_THREAD: bool>(stream: CUstream) -> CUresult {
+    let mut status = CU_STREAM_CAPTURE_STATUS_NONE;
+    // SAFETY: the caller's, and a pointer to a local.
+    attempt!(unsafe { call::cuStreamIsCapturing::<PER_THREAD>(stream, &mut status) });
+    if status == CU_STREAM_CAPTURE_STATUS_NONE { CUDA_SUCCESS } else { REFUSED }
+}
 
 pub(super) unsafe extern "C" fn cuEventElapsedTime_v2(
     milliseconds: *mut f32,
@@ -26,7 +49,7 @@ pub(super) unsafe extern "C" fn cuEventRecordWithFlags<const PER_THREAD: bool>(
         // SAFETY: the caller's.
         CU_EVENT_RECORD_DEFAULT => unsafe { call::cuEventRecord::<PER_THREAD>(event, stream) },
         CU_EVENT_RECORD_EXTERNAL => REFUSED,
-        _ => invalid(),
+        _ => once_initialized(INVALID),
     }
 }
 
@@ -35,22 +58,22 @@ pub(super) unsafe extern "C" fn cuStreamGetCtx_v2<const PER_THREAD: bool>(
     context: *mut CUcontext,
     green: *mut CUgreenCtx,
 ) -> CUresult {
+    if context.is_null() && green.is_null() {
+        return INVALID;
+    }
     // SAFETY: the caller's, and pointers to locals.
     unsafe {
         // For a green context the new call gives the primary one, which the old calls cannot name
         // without retaining it. A driver that lacks this query has no green contexts.
         if is_available::<PER_THREAD>(Symbol::cuStreamGetGreenCtx) {
             let mut found = ptr::null_mut();
-            attempt!(call::cuStreamGetGreenCtx(stream, &mut found));
+            attempt!(call::cuStreamGetGreenCtx(explicit::<PER_THREAD>(stream), &mut found));
             if !found.is_null() {
                 return REFUSED;
             }
         }
         let mut found = ptr::null_mut();
         attempt!(call::cuStreamGetCtx::<PER_THREAD>(stream, &mut found));
-        if context.is_null() && green.is_null() {
-            return CUDA_ERROR_INVALID_VALUE;
-        }
         put(context, found);
         put(green, ptr::null_mut());
     }
@@ -61,9 +84,13 @@ pub(super) unsafe extern "C" fn cuStreamGetDevice<const PER_THREAD: bool>(
     stream: CUstream,
     device: *mut CUdevice,
 ) -> CUresult {
+    if device.is_null() {
+        return INVALID;
+    }
     let (mut context, mut green) = (ptr::null_mut(), ptr::null_mut());
     // SAFETY: the caller's, and pointers to locals.
     unsafe {
+        attempt!(require_no_capture::<PER_THREAD>(stream));
         attempt!(call::cuStreamGetCtx_v2::<PER_THREAD>(stream, &mut context, &mut green));
         call::cuCtxGetDevice_v2(device, context)
     }
@@ -84,13 +111,13 @@ pub(super) unsafe extern "C" fn cuStreamGetCaptureInfo_v3<const PER_THREAD: bool
         if edges.is_null() {
             return older(stream, status, id, graph, nodes, count);
         }
-        if nodes.is_null() {
-            return invalid();
-        }
         let mut own_count = 0;
         let count = if count.is_null() { &raw mut own_count } else { count };
         attempt!(older(stream, status, id, graph, nodes, count));
         if *status == CU_STREAM_CAPTURE_STATUS_ACTIVE {
+            if nodes.is_null() {
+                return INVALID;
+            }
             let Some(data) = default_edges(*count) else { return CUDA_ERROR_OUT_OF_MEMORY };
             edges.write(if (*nodes).is_null() { ptr::null() } else { data });
         }

@@ -17,10 +17,11 @@ SCENARIO(cuCtxCreate_v3) {
     SHOW(cuCtxCreate_v3(&context, NULL, 0, 0, 99));
     SHOW(cuCtxCreate_v3(&context, NULL, 0, 1 << 20, 0));
     SHOW(cuCtxCreate_v3(&context, NULL, 1, 0, 0));
-    SHOW(cuCtxCreate_v3(&context, &affinity, -1, 0, 0));
     REFUSED_BEFORE(11040, cuCtxCreate_v3(&context, &affinity, 1, 0, 0));
     SHOW(which(context));
     SHOW(cuCtxCreate_v3(&context, NULL, 0, CU_CTX_SCHED_YIELD, 0));
+    show_new_context(context);
+    SHOW(cuCtxCreate_v3(&context, &affinity, -1, 0, 0));
     show_new_context(context);
 }
 
@@ -90,7 +91,7 @@ SCENARIO(cuGetProcAddress) {
 SCENARIO(cuGetProcAddress_v2) {
     void *function = UNTOUCHED;
     CUdriverProcAddressQueryResult status;
-    SHOW(cuGetProcAddress_v2("cuMemAllocAsync", &function, 11000, 0, &status));
+    SHOW(cuGetProcAddress_v2("cuMemcpyHtoD", &function, 6000, 2, &status));
     SHOW(function == NULL);
     SHOW(status);
 

@@ -1,6 +1,7 @@
 /* Batches of copies. */
 #include "scenario.h"
 
+#include <stdint.h>
 #include <unistd.h>
 
 #define ORDER(order) {CU_MEMCPY_SRC_ACCESS_ORDER_##order}
@@ -28,7 +29,7 @@ static CUresult first_form(CUdeviceptr *to, CUdeviceptr *from, size_t *sizes, si
                            CUmemcpyAttributes *attributes, size_t *starts, size_t runs, CUstream stream) {
     failed = 77;
     CUresult result = S(cuMemcpyBatchAsync)(to, from, sizes, count, attributes, starts, runs, &failed, stream);
-    return result == CUDA_ERROR_NOT_SUPPORTED ? result : result + 1000 * (int)failed;
+    return result == CUDA_ERROR_NOT_SUPPORTED ? result : result + 1000 * (failed == SIZE_MAX ? 99 : failed);
 }
 
 static void show_batches(__typeof__(&cuMemcpyBatchAsync_v2) batch) {
@@ -61,7 +62,7 @@ static void show_batches(__typeof__(&cuMemcpyBatchAsync_v2) batch) {
     SHOW(take_sum());
 
     REFUSED_BEFORE(12080, batch(to, from, sizes, 3, (CUmemcpyAttributes[]){ORDER(ANY), ORDER(DURING_API_CALL)}, starts, 2, stream));
-    CUstream captured = begin_capture();
+    CUstream captured = begin_capture() ?: CU_STREAM_PER_THREAD;
     REFUSED_BEFORE(12080, batch(to, from, sizes, 3, orders, starts, 2, captured));
     end_capture();
     SHOW(take_sum());
@@ -106,6 +107,7 @@ SCENARIO(S(cuMemcpyWithAttributesAsync)) {
     SHOW(take_sum());
     SHOW(copy(gpu.words, from, 8, &order, gpu.stream));
     SHOW(take_sum());
+    REFUSED_BEFORE(12080, copy(gpu.words, from, 8, &(CUmemcpyAttributes)ORDER(DURING_API_CALL), gpu.stream));
     SHOW(copy(gpu.words, from, 8, &order, NULL));
     SHOW(take_sum());
     SHOW(copy(gpu.words, from, 8, &order, CU_STREAM_LEGACY));

@@ -48,7 +48,8 @@ static void show_instantiation(CUgraph graph, cuuint64_t flags, int since) {
     }
     SHOW(S(cuGraphInstantiateWithParams)(&executable, graph, &params));
     SHOW(params.result_out);
-    SHOW(number(params.hErrNode_out));
+    /* Either node of the cycle will do. */
+    SHOW(number(params.hErrNode_out == nodes[2] ? nodes[1] : params.hErrNode_out));
     SHOW(executable == UNTOUCHED ? -1 : executable ? launch(executable) : 0);
 }
 
@@ -61,6 +62,7 @@ SCENARIO(S(cuGraphInstantiateWithParams)) {
     show_instantiation(NULL, 0, 0);
     show_instantiation(make_cycle(), 0, 0);
     show_instantiation(graph, 0, 0);
+    show_instantiation(make_graph(1, 0), 0, 0);
     show_instantiation(graph, CUDA_GRAPH_INSTANTIATE_FLAG_UPLOAD, 11010);
     show_instantiation(graph, CUDA_GRAPH_INSTANTIATE_FLAG_AUTO_FREE_ON_LAUNCH, 11040);
     show_instantiation(graph, CUDA_GRAPH_INSTANTIATE_FLAG_USE_NODE_PRIORITY, 11070);
@@ -69,9 +71,12 @@ SCENARIO(S(cuGraphInstantiateWithParams)) {
 
 static void show_update(CUgraphExec executable, CUgraph graph) {
     CUgraphExecUpdateResultInfo info = {77, UNTOUCHED, UNTOUCHED};
-    SHOW(cuGraphExecUpdate_v2(executable, graph, &info));
-    SHOW(info.result);
-    SHOW(number(info.errorNode));
+    CUresult result = cuGraphExecUpdate_v2(executable, graph, &info);
+    SHOW(result);
+    /* The two variants agree on whether an update fails, but not on what to blame. */
+    bool has_failed = result == CUDA_ERROR_GRAPH_EXEC_UPDATE_FAILURE;
+    SHOW(has_failed ? info.result > CU_GRAPH_EXEC_UPDATE_ERROR && info.result != 77 : info.result);
+    SHOW(has_failed ? number(info.errorNode) < 3 : number(info.errorNode));
     SHOW(number(info.errorFromNode));
 }
 

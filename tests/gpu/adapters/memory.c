@@ -34,6 +34,7 @@ SCENARIO(cuMemAdvise_v2) {
         }
     }
     SHOW(cuMemAdvise_v2(memory, SIZE, CU_MEM_ADVISE_SET_READ_MOSTLY, AT(HOST_NUMA)));
+    SHOW(cuMemAdvise_v2(memory, SIZE, CU_MEM_ADVISE_SET_READ_MOSTLY, AT(HOST_NUMA_CURRENT)));
     SHOW(cuMemAdvise_v2(gpu.words, BYTES, CU_MEM_ADVISE_SET_READ_MOSTLY, AT(HOST)));
     SHOW(cuMemAdvise_v2(0, SIZE, CU_MEM_ADVISE_SET_READ_MOSTLY, AT(HOST)));
     SHOW(cuMemAdvise_v2(memory, 0, CU_MEM_ADVISE_SET_READ_MOSTLY, AT(HOST)));
@@ -88,7 +89,7 @@ SCENARIO(S(cuMemPrefetchBatchAsync)) {
     CUstream captured = begin_capture();
     REFUSED_BEFORE(13000, batch(ranges, sizes, 3, places, starts, 2, 0, captured));
     end_capture();
-    SHOW(prefetched_to(ranges[0]));
+    for (int i = 0; i < 3; i++) SHOW(prefetched_to(ranges[i]));
 
     SHOW(batch(ranges, sizes, 3, places, starts, 2, 0, stream));
     for (int i = 0; i < 3; i++) SHOW(prefetched_to(ranges[i]));

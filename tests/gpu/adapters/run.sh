@@ -11,7 +11,8 @@ logs=${2:-$(mktemp -d)}
 mkdir -p "$logs"
 cd "$logs"
 
-caps=(11.{0..8} 12.{0..9} 13.{0,1})
+# The versions at which an adapter starts to work, or changes what it goes through or refuses.
+caps=(11.{0,1,2,3,4,7,8} 12.{0,2,3,4,5,8} 13.0)
 failed=0
 for mode in LEGACY PER_THREAD; do
     cc -std=gnu11 -O1 -Wall -Werror "-D$mode" -I"$prefix/include" -I"$prefix/include/cuda-shim" \
@@ -19,7 +20,7 @@ for mode in LEGACY PER_THREAD; do
     timeout 120 "./$mode" native >"$mode.native" || { echo "FAIL $mode natively" && failed=1; }
 
     # shellcheck disable=SC2016 # The inner shell expands these.
-    printf '%s\n' "${caps[@]}" | xargs -P 8 -I{} sh -c \
+    printf '%s\n' "${caps[@]}" | xargs -P 4 -I{} sh -c \
         'CUDA_SHIM_MAX_DRIVER=$1 timeout 120 "./$0" adapted >"$0.$1" || { echo "FAIL $0 under $1"; exit 1; }' \
         "$mode" {} || failed=1
 

@@ -90,9 +90,6 @@ CUgraph end_capture(void);
 void block(CUstream stream);
 void release(void);
 
-/* The stream that the null handle means in this build, and the one that it does not. */
-#define OWN_STREAM (IS_PER_THREAD ? CU_STREAM_PER_THREAD : CU_STREAM_LEGACY)
-
 /* Gives whether the work that `call` puts on the null stream goes to the per-thread stream: only
  * that one can be captured. */
 #define GOES_TO_PER_THREAD(call) (watch_null_stream(), (void)(call), per_thread_got_work())

@@ -78,6 +78,8 @@ SCENARIO(S(cuStreamGetCtx_v2)) {
     SHOW(S(cuStreamGetCtx_v2)(gpu.stream, NULL, NULL));
     SHOW(which(context));
     SHOW(green == NULL);
+    SHOW(S(cuStreamGetCtx_v2)(begin_capture(), &context, &green));
+    SHOW(end_capture() != NULL);
     if (gpu.version == 12040) REFUSED_BEFORE(12050, S(cuStreamGetCtx_v2)(green_stream(), &context, &green));
 
     OK(cuCtxPopCurrent_v2(NULL));
@@ -93,7 +95,7 @@ SCENARIO(S(cuStreamGetDevice)) {
     SHOW(device);
     if (gpu.version >= 12050) SHOW(S(cuStreamGetDevice)(green_stream(), &device));
     CUstream captured = begin_capture();
-    SHOW(S(cuStreamGetDevice)(captured, &device));
+    REFUSED_BEFORE(12080, S(cuStreamGetDevice)(captured, &device));
     SHOW(end_capture() != NULL);
 
     OK(cuCtxPopCurrent_v2(NULL));
