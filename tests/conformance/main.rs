@@ -6,6 +6,7 @@ mod discovery;
 mod gencode;
 mod header;
 mod install;
+mod library;
 mod nix;
 mod nvcc;
 mod packages;

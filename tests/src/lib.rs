@@ -8,6 +8,7 @@ pub mod fatbin;
 pub mod host;
 pub mod patching;
 mod process;
+pub mod saxpy;
 mod simulated;
 
 use std::env;
@@ -16,7 +17,7 @@ use std::sync::LazyLock;
 
 pub use crate::cc::Cc;
 pub use crate::process::{Finish, Finished, command};
-pub use crate::simulated::{Simulated, params};
+pub use crate::simulated::{Simulated, call_with_zeros, params};
 
 /// The libraries under test, laid out like an install's `lib`. They are built on first use.
 pub fn libdir() -> &'static Path {

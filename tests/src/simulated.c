@@ -85,6 +85,22 @@ static CUresult default_cuCtxCreate_v4(CUcontext *context, CUctxCreateParams *pa
     return new_context(context, 4);
 }
 
+/* Device memory is the host's. */
+static CUresult default_cuMemAlloc_v2(CUdeviceptr *memory, size_t size) {
+    *memory = (CUdeviceptr)malloc(size);
+    return CUDA_SUCCESS;
+}
+
+static CUresult default_cuMemcpyHtoD_v2(CUdeviceptr to, const void *from, size_t size) {
+    memcpy((void *)to, from, size);
+    return CUDA_SUCCESS;
+}
+
+static CUresult default_cuMemcpyDtoH_v2(void *to, CUdeviceptr from, size_t size) {
+    memcpy(to, (void *)from, size);
+    return CUDA_SUCCESS;
+}
+
 struct variant {
     const char *base;
     int since;

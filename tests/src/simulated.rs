@@ -109,6 +109,12 @@ pub fn params(symbol: Symbol) -> Vec<(String, String)> {
     params.iter().map(|param| (reduce(&param.ty), param.name.clone())).collect()
 }
 
+/// A C call to `symbol` with every argument zero.
+pub fn call_with_zeros(symbol: Symbol) -> String {
+    let zeros: Vec<_> = params(symbol).iter().map(|(ty, _)| format!("({ty}){{0}}")).collect();
+    format!("{symbol}({})", zeros.join(", "))
+}
+
 fn function(symbol: Symbol) -> String {
     let params = params(symbol);
     let list = |each: fn(&str, &str) -> String| {

@@ -66,7 +66,7 @@ fn every_export_reaches_its_namesake_with_its_arguments() {
 
 #[test]
 fn an_unavailable_entry_point_refuses_and_touches_nothing() {
-    let is_lost = |&symbol: &Symbol| cushim_abi::oldest_driver(symbol).0 > 11000;
+    let is_lost = |&symbol: &Symbol| cushim_abi::oldest_driver(symbol) > cushim_abi::OLDEST_DRIVER;
     let program = caller(Symbol::all().filter(is_lost)).link(shim()).program();
     let output = command(&program)
         .env("CUDA_SHIM_DRIVER", Simulated::new("11.0").build())

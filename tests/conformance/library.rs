@@ -1,0 +1,81 @@
+//! The library with NVIDIA's real header and driver, and under valgrind.
+
+use std::collections::BTreeSet;
+use std::process::Command;
+
+use cushim_abi::{Adapter, Symbol};
+use cushim_dev::nvidia;
+use cushim_tests::{Cc, Finish, call_with_zeros, command, saxpy, shim};
+use cushim_version::{ApiVersion, ToolkitVersion};
+
+/// Without `cuInit` a real driver rejects everything, and the adapters must do so in the same way.
+#[test]
+fn adapters_fail_as_the_real_entry_points_do_before_init() {
+    let (release, version) = nvidia::DRIVERS[2];
+    let adapted =
+        Symbol::all().filter(|&it| Adapter::of(it).is_some() && it.introduced() <= version);
+    // The real `cuGetProcAddress` follows a null name.
+    let adapted = adapted.filter(|it| it.base() != "cuGetProcAddress");
+    let calls = adapted.map(|symbol| {
+        let call = call_with_zeros(symbol);
+        format!(
+            r#"OK(cushim_route_of("{symbol}", &route));
+               if (route != CUSHIM_ROUTE_UNAVAILABLE) {{ printf("{symbol} %d\n", {call}); }}"#
+        )
+    });
+    let source = format!(
+        "#include \"adapters.h\"\nint main(void) {{ cushim_route route; {} }}",
+        calls.collect::<String>()
+    );
+    let program = Cc::source(source).link(shim()).program();
+    let run = |cap: ApiVersion| {
+        let driver = nvidia::driver(release).unwrap();
+        command(&program)
+            .env("CUDA_SHIM_DRIVER", driver)
+            .env("CUDA_SHIM_MAX_DRIVER", cap.to_string())
+            .succeed()
+    };
+    let native = run(version);
+    for cap in
+        Symbol::all().map(Symbol::introduced).filter(|it| it.major() >= 11).collect::<BTreeSet<_>>()
+    {
+        let capped = run(cap);
+        let different: Vec<_> =
+            capped.lines().filter(|&it| !native.lines().any(|line| line == it)).collect();
+        assert!(different.is_empty(), "under {cap}: {different:?}");
+    }
+}
+
+#[test]
+fn the_example_built_with_nvidias_header_runs_on_every_driver() {
+    let include = nvidia::runtime(ToolkitVersion::new(13, 2)).unwrap().join("include");
+    let program = saxpy::example().headers(include).program();
+    assert!(saxpy::run(&program, "/nonexistent".as_ref()).stdout.starts_with("no GPU"));
+    for (version, variant) in [("11.2", "_v2"), ("12.2", "_v3"), ("13.2", "_v4")] {
+        let run = saxpy::run(&program, &saxpy::simulated_driver(version));
+        assert!(run.status.success(), "{run:?}");
+        assert!(saxpy::routes(&run.stderr).contains(&(&format!("cuCtxCreate{variant}"), "native")));
+    }
+}
+
+#[test]
+fn valgrind_finds_nothing() {
+    let program = saxpy::example().program();
+    let real = nvidia::driver(nvidia::DRIVERS[2].0).unwrap();
+    let control = Cc::source(
+        "#include \"client.h\"\nint main(void) { cushim_route it; return cushim_route_of(\"cuCtxCreate_v4\", &it); }",
+    );
+    let control = control.link(shim()).program();
+    for (program, driver) in [
+        (&program, saxpy::simulated_driver("11.2")),
+        (&program, "/nonexistent".into()),
+        (&control, real),
+    ] {
+        let mut valgrind = Command::new("valgrind");
+        valgrind
+            .args(["--quiet", "--error-exitcode=9"])
+            .arg(program)
+            .env("CUDA_SHIM_DRIVER", driver);
+        valgrind.succeed();
+    }
+}
