@@ -4,6 +4,7 @@ mod bench;
 mod conformance;
 mod demo;
 mod dist;
+mod docs;
 mod symbols;
 
 use std::process::ExitCode;
@@ -19,6 +20,7 @@ enum Task {
     Demo(demo::Args),
     Conformance(conformance::Args),
     Bench(bench::Args),
+    Docs(docs::Args),
 }
 
 fn main() -> ExitCode {
@@ -29,5 +31,6 @@ fn main() -> ExitCode {
         Task::Demo(args) => demo::run(args),
         Task::Conformance(args) => conformance::run(args),
         Task::Bench(args) => bench::run(args),
+        Task::Docs(args) => docs::run(args),
     })
 }

@@ -1,7 +1,5 @@
 //! What the benchmarks share: clocks, counters and tables.
 
-#![allow(dead_code)]
-
 use std::mem::MaybeUninit;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
