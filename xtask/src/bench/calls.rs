@@ -91,7 +91,7 @@ fn clients(directory: &Path) -> Result<Vec<Client>> {
     const NOT_INITIALIZED: u32 = 3;
     let driver = directory.join("libcuda.so.1");
     let current = client("cuCtxGetCurrent(&context)", NOT_INITIALIZED, "");
-    let elapsed = |symbol| client(&format!("{symbol}(OUT, 0, 0)"), NOT_INITIALIZED, "");
+    let elapsed = |symbol| client(&format!("{symbol}(OUT, OUT, OUT)"), NOT_INITIALIZED, "");
     let by_pointer = |set_up| client("pointer(&context)", NOT_INITIALIZED, set_up);
     let dlsym = r#"pointer = dlsym(dlopen("libcuda.so.1", RTLD_LAZY), "cuCtxGetCurrent")"#;
     let get = r#"cuGetProcAddress("cuCtxGetCurrent", (void **)&pointer, 12000, 0)"#;
