@@ -53,20 +53,25 @@ impl Kernels {
         findings.flatten().collect()
     }
 
-    /// With no GPU named, the kernels pass if they load on one; those left behind get a warning.
-    fn on_any_gpu(&self, driver: Option<Driver>) -> Option<Finding> {
-        let judge = |gpu| OnGpu::new(self, gpu).needs_driver(driver);
-        let findings = self.built_for().into_iter().map(judge);
-        if let Some(finding) = findings.min_by_key(|it| it.as_ref().map(|it| it.verdict))? {
-            return Some(finding);
+    /// A warning that names the GPUs on which `driver` cannot be trusted to load them.
+    pub(super) fn left_behind(&self, driver: Driver) -> Option<Finding> {
+        if self.is_empty() {
+            return None;
         }
-        let offers = driver?.offers;
-        let is_driven = |gpu: &Gpu| compilers::first_driver_for((*gpu).into()) <= Some(offers);
+        let is_driven =
+            |gpu: &Gpu| compilers::first_driver_for((*gpu).into()) <= Some(driver.offers);
         let gpus = compilers::gpus().into_iter().filter(|gpu| !gpu.is_tegra()).filter(is_driven);
-        let behind: Vec<_> = gpus.filter_map(|gpu| Some((gpu, judge(gpu)?))).collect();
+        let judge = |gpu| Some((gpu, OnGpu::new(self, gpu).needs_driver(Some(driver))?));
+        let behind: Vec<_> = gpus.filter_map(judge).collect();
         let (why, gpus) = (&behind.first()?.1.message, list(behind.iter().map(|(gpu, _)| gpu)));
         let message = format!("{why}; pass --gpu for a verdict on {gpus}");
         Some(Finding::new(Topic::Kernels, Verdict::Runs, message))
+    }
+
+    /// With no GPU named, the kernels pass if they load on one.
+    fn on_any_gpu(&self, driver: Option<Driver>) -> Option<Finding> {
+        let judge = |gpu| OnGpu::new(self, gpu).needs_driver(driver);
+        self.built_for().into_iter().map(judge).min_by_key(|it| it.as_ref().map(|it| it.verdict))?
     }
 
     fn built_for(&self) -> BTreeSet<Gpu> {

@@ -81,13 +81,19 @@ impl Report {
             findings
                 .extend((verdict != Verdict::Runs).then(|| Finding::new(topic, verdict, message)));
         }
-        findings.extend(facts.kernels.findings(target.driver, &target.gpus));
+        let with_shim = Oldest::of(facts, Mode::WithShim, &target.gpus);
+        let kernels = facts.kernels.findings(target.driver, &target.gpus);
+        if kernels.is_empty() && target.gpus.is_empty() {
+            let oldest = with_shim.driver.map(|offers| Driver { offers, may_offer_more: false });
+            findings.extend(target.driver.or(oldest).and_then(|it| facts.kernels.left_behind(it)));
+        }
+        findings.extend(kernels);
         findings.extend(out_of_sight(facts, target));
         findings.sort_by_key(|finding| std::cmp::Reverse(finding.verdict));
         Report {
             verdict: findings.first().map_or(Verdict::Runs, |finding| finding.verdict),
             bare: Oldest::of(facts, Mode::Bare, &target.gpus),
-            with_shim: Oldest::of(facts, Mode::WithShim, &target.gpus),
+            with_shim,
             findings,
             subject,
         }

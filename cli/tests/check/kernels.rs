@@ -56,6 +56,7 @@ fn ptx_needs_a_driver_of_its_own_age() {
     case(usual, "--driver 13.0 --gpu sm_90", "will-not-run", "PTX 9.2 needs driver 13.2");
     case(usual, "--driver 13.2 --gpu sm_90", "runs", "");
     case(usual, "--driver 13.0", "runs", "pass --gpu for a verdict on sm_80, sm_86");
+    case(usual, "", "runs", "on sm_80: PTX 9.2 needs driver 13.2");
     case(&[&[ptx("75", [8, 8])]], "--driver 12.8", "will-not-run", "needs driver 12.9");
     case(&[&[ptx("75", [8, 5])]], "--driver 12.5", "runs", "");
     case(&[&[ptx("75", [99, 0])]], "--driver 13.0", "will-not-run", "at least");
