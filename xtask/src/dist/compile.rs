@@ -7,7 +7,7 @@ use std::{env, str};
 
 use anyhow::{Context, Result, ensure};
 use cuda_shim::text::printable;
-use cushim_dev::build::{LIBRARIES, cargo_in};
+use cushim_dev::build::{LIBRARIES, Library, cargo_in};
 use cushim_dev::{root, target_dir};
 use serde::Deserialize;
 use xshell::Shell;
@@ -15,14 +15,14 @@ use xshell::Shell;
 pub(super) struct Settings<'a> {
     pub(super) target: Option<&'a str>,
     pub(super) driver_dirs: &'a [String],
+    pub(super) sysroot: Option<&'a str>,
     pub(super) libdir_from_bindir: &'a str,
 }
 
 /// The contents of the built files.
 pub(super) struct Products {
     pub(super) command: Vec<u8>,
-    /// In the order of [`LIBRARIES`].
-    pub(super) libraries: Vec<Vec<u8>>,
+    pub(super) libraries: Vec<(Library, Vec<u8>)>,
 }
 
 pub(super) fn products(settings: &Settings<'_>) -> Result<Products> {
@@ -35,8 +35,12 @@ pub(super) fn products(settings: &Settings<'_>) -> Result<Products> {
     let lock = File::create(directory.join("dist.lock"))?;
     lock.lock()?;
 
-    let libraries = build(settings, "library", &LIBRARIES.map(|library| library.package))?;
-    let command = build(settings, "release", &["cuda-shim"])?.remove(0);
+    let mut libraries = Vec::new();
+    for library in LIBRARIES {
+        let contents = build(settings, library.package, &["--lib", "--profile=library"])?;
+        libraries.push((library, contents));
+    }
+    let command = build(settings, "cuda-shim", &["--bin=cuda-shim", "--release"])?;
     Ok(Products { command, libraries })
 }
 
@@ -59,26 +63,26 @@ pub(super) fn parse_driver_dir(directory: &str) -> Result<String> {
     Ok(directory.to_owned())
 }
 
+pub(super) fn parse_sysroot(directory: &str) -> Result<String> {
+    let directory = fs::canonicalize(directory)?;
+    ensure!(directory.join("usr").is_dir(), "it has no `usr`; name the root of a system's tree");
+    Ok(directory.to_str().context("cargo takes no path that is not UTF-8")?.to_owned())
+}
+
 /// A line of cargo's JSON output about a crate that it has built.
 #[derive(Deserialize)]
 struct Artifact {
-    target: Target,
     filenames: Vec<PathBuf>,
 }
 
-#[derive(Deserialize)]
-struct Target {
-    name: String,
-}
-
-/// Builds `packages` and reads the product of each. Cargo says where those are, since the user's
-/// configuration has a say in it.
-fn build(settings: &Settings<'_>, profile: &str, packages: &[&str]) -> Result<Vec<Vec<u8>>> {
+/// Builds one product and reads it. Cargo is asked where it is, since the user's configuration
+/// has a say in that.
+fn build(settings: &Settings<'_>, package: &str, selection: &[&str]) -> Result<Vec<u8>> {
     let sh = Shell::new()?;
     let mut cargo = Command::from(
-        cargo_in(&sh, "build", &target_dir().join("dist"))
-            .args(["--frozen", "--message-format=json-render-diagnostics", "--profile", profile])
-            .args(packages.iter().flat_map(|package| ["--package", package]))
+        cargo_in(&sh, "rustc", &target_dir().join("dist"))
+            .args(["--frozen", "--message-format=json-render-diagnostics", "--package", package])
+            .args(selection)
             .env("CUDA_SHIM_LIBDIR_FROM_BINDIR", settings.libdir_from_bindir),
     );
     if !settings.driver_dirs.is_empty() {
@@ -88,23 +92,37 @@ fn build(settings: &Settings<'_>, profile: &str, packages: &[&str]) -> Result<Ve
         cross_compile(&mut cargo, triple);
     }
     add_rustflags(&mut cargo, &path_remappings());
+    if let Some(sysroot) = settings.sysroot {
+        link_against(&mut cargo, sysroot, arch(settings.target));
+    }
 
     let output = cargo.stderr(Stdio::inherit()).output().context("cannot run cargo")?;
-    ensure!(output.status.success(), "cargo cannot build {}", packages.join(" and "));
-    let messages = str::from_utf8(&output.stdout)?.lines();
-    let artifacts: Vec<Artifact> = messages.flat_map(serde_json::from_str).collect();
-    let read = |package: &&str| {
-        // A program comes after the library of the same name.
-        let artifact = artifacts.iter().rfind(|it| it.target.name.replace('_', "-") == *package);
-        let file = artifact.and_then(|it| it.filenames.first());
-        Ok(fs::read(file.with_context(|| format!("cargo names no product of {package}"))?)?)
-    };
-    packages.iter().map(read).collect()
+    ensure!(output.status.success(), "cargo cannot build {package}");
+    // Everything else is a dependency of the product, so that comes last.
+    let mut messages = str::from_utf8(&output.stdout)?.lines().rev();
+    let artifact = messages.find_map(|line| serde_json::from_str::<Artifact>(line).ok());
+    let file = artifact.and_then(|it| it.filenames.into_iter().next());
+    Ok(fs::read(file.with_context(|| format!("cargo names no product of {package}"))?)?)
+}
+
+fn arch(triple: Option<&str>) -> &str {
+    triple.and_then(|it| it.split('-').next()).unwrap_or(env::consts::ARCH)
+}
+
+/// These flags end the command line, and reach only the last link.
+fn link_against(cargo: &mut Command, sysroot: &str, arch: &str) {
+    cargo.arg("--").arg(format!("-Clink-arg=--sysroot={sysroot}"));
+    // The compiler's own libgcc_s may need a newer glibc. The target system has one that does not.
+    cargo.arg("-Clink-arg=-Wl,--allow-shlib-undefined");
+    // Whatever its sysroot, a native gcc looks in the host's directories first.
+    for directory in ["lib64", &format!("lib/{arch}-linux-gnu"), "lib"] {
+        cargo.arg(format!("-Clink-arg=-B{sysroot}/usr/{directory}"));
+    }
 }
 
 fn cross_compile(cargo: &mut Command, triple: &str) {
     cargo.args(["--target", triple]);
-    let arch = triple.split('-').next().unwrap_or(triple);
+    let arch = arch(Some(triple));
     if arch != env::consts::ARCH {
         // Cargo's default is the host's `cc`. A linker that is set for the triple wins over this.
         let key = format!("target.'cfg(target_arch = {arch:?})'.linker");

@@ -11,7 +11,6 @@ use clap::CommandFactory;
 use clap_complete::{Generator, Shell};
 use cuda_shim::Outcome;
 use cuda_shim::text::printable;
-use cushim_dev::build::LIBRARIES;
 use cushim_dev::root;
 use cushim_tables::header;
 
@@ -39,6 +38,9 @@ pub(crate) struct Args {
     /// Look for the driver here too, right after LD_LIBRARY_PATH. It may be repeated.
     #[arg(long, value_name = "DIR", value_parser = compile::parse_driver_dir)]
     driver_dir: Vec<String>,
+    /// Link against the glibc in this tree, so as to run on systems as old as that one.
+    #[arg(long, value_name = "DIR", value_parser = compile::parse_sysroot)]
+    sysroot: Option<String>,
 }
 
 pub(crate) fn run(args: Args) -> Result<Outcome> {
@@ -46,11 +48,12 @@ pub(crate) fn run(args: Args) -> Result<Outcome> {
     let products = compile::products(&Settings {
         target: args.target.as_deref(),
         driver_dirs: &args.driver_dir,
+        sysroot: args.sysroot.as_deref(),
         libdir_from_bindir: &layout.libdir_from_bindir,
     })?;
 
     layout.prefix.executable("bin/cuda-shim", &products.command)?;
-    for (library, contents) in LIBRARIES.iter().zip(&products.libraries) {
+    for (library, contents) in &products.libraries {
         layout.libdir.executable(library.path, contents)?;
         layout.libdir.unversioned_link(library.path)?;
     }
@@ -122,7 +125,9 @@ fn install_manuals(prefix: &Tree) -> Result<()> {
     ] {
         let mut text = Vec::new();
         shell.generate(&cli, &mut text);
-        prefix.file(path, text)?;
+        // For bash, clap_complete 4.6 spells the command's hyphen in two ways, and then completes
+        // no subcommand's options.
+        prefix.file(path, String::from_utf8(text)?.replace("cuda__subcmd__shim", "cuda__shim"))?;
     }
     Ok(())
 }
