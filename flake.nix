@@ -1,0 +1,43 @@
+{
+  description = "The missing loader for NVIDIA's CUDA driver";
+
+  inputs.nixpkgs.url = "github:NixOS/nixpkgs/nixos-25.11";
+
+  outputs =
+    { self, nixpkgs }:
+    let
+      forEachSystem =
+        outputsFor:
+        nixpkgs.lib.genAttrs [ "x86_64-linux" "aarch64-linux" ] (
+          system: outputsFor (nixpkgs.legacyPackages.${system}.extend self.overlays.default)
+        );
+    in
+    {
+      overlays.default = import ./nix/overlay.nix;
+
+      packages = forEachSystem (pkgs: {
+        default = pkgs.cuda-shim;
+        inherit (pkgs) cuda-shim cudaShimHook;
+        example = pkgs.callPackage ./examples/nix/package.nix { };
+      });
+
+      apps = forEachSystem (pkgs: {
+        default = {
+          type = "app";
+          program = pkgs.lib.getExe pkgs.cuda-shim;
+          meta = { inherit (pkgs.cuda-shim.meta) description; };
+        };
+      });
+
+      checks = forEachSystem (pkgs: {
+        package = pkgs.cuda-shim;
+        hook = pkgs.callPackage ./nix/checks/hook.nix { };
+        link = pkgs.callPackage ./nix/checks/link.nix { };
+        recipe = pkgs.callPackage ./nix/checks/recipe.nix { };
+      });
+
+      devShells = forEachSystem (pkgs: {
+        default = pkgs.callPackage ./nix/shell.nix { };
+      });
+    };
+}
