@@ -4,6 +4,7 @@ mod aarch64;
 mod check;
 mod discovery;
 mod gencode;
+mod guide;
 mod header;
 mod install;
 mod library;

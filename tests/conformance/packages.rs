@@ -1,1 +1,126 @@
-//! packages.
+//! The Debian and RPM packages of docs/packaging.md, and reproducible bytes.
+
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+use cushim_dev::root;
+use cushim_tests::Simulated;
+
+use crate::guide::{Script, checkout, commands, fetch_crates, kept, scratch};
+use crate::install::moved_install;
+
+const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+/// The directory that holds the packages. They are built one after the other in one source
+/// directory, so that the second compiles next to nothing.
+fn packages() -> &'static Path {
+    static WORK: LazyLock<PathBuf> = LazyLock::new(|| {
+        let (source, work) = (checkout("packages-source"), scratch("packages"));
+        for heading in ["The source archive", "Debian", "RPM"] {
+            let script = Script::new(&source, &commands("packaging", heading)).in_copy();
+            script.env("WORK", &work).env("VERSION", VERSION).run();
+        }
+        work
+    });
+    &WORK
+}
+
+#[test]
+fn the_debs_say_nothing_of_the_driver() {
+    let script = r#"
+        for deb in libcuda-shim1_*.deb libcuda-shim-dev_*.deb cuda-shim_*.deb; do
+            dpkg-deb --show --showformat='${Package} ${Version}: ${Depends}${Provides}\n' "$deb"
+            dpkg-deb --info "$deb" shlibs 2>/dev/null || true
+        done | sed -E 's/(libc6|libgcc-s1) \([^)]*\)/\1/g'"#;
+    let relations = Script::new(packages(), script).run().replace(VERSION, "VERSION");
+    insta::assert_snapshot!(relations, @r"
+    libcuda-shim1 VERSION-1: libc6
+    libcuda_shim 1 libcuda-shim1 (>= VERSION)
+    libcuda-shim-dev VERSION-1: libcuda-shim1 (= VERSION-1)
+    cuda-shim VERSION-1: libcuda-shim1 (= VERSION-1), libc6, libgcc-s1
+    ");
+}
+
+#[test]
+fn the_rpms_say_nothing_of_the_driver() {
+    let script = r#"
+        for name in cuda-shim-libs cuda-shim-devel cuda-shim; do
+            for relation in provides requires; do
+                rpm --query --package --$relation RPMS/*/$name-[0-9]*.rpm | sed "s/^/$name $relation /"
+            done
+        done | grep -E ' (provides|requires) .*cuda'"#;
+    let relations = Script::new(packages(), script).run().replace(VERSION, "VERSION");
+    insta::assert_snapshot!(relations, @r"
+    cuda-shim-libs provides cuda-shim-libs = VERSION-1
+    cuda-shim-libs provides cuda-shim-libs(x86-64) = VERSION-1
+    cuda-shim-libs provides libcuda_shim.so.1()(64bit)
+    cuda-shim-devel provides cuda-shim-devel = VERSION-1
+    cuda-shim-devel provides cuda-shim-devel(x86-64) = VERSION-1
+    cuda-shim-devel provides pkgconfig(cuda-shim) = VERSION
+    cuda-shim-devel provides pkgconfig(cuda-shim-headers) = VERSION
+    cuda-shim-devel requires cuda-shim-libs(x86-64) = VERSION-1
+    cuda-shim provides cuda-shim = VERSION-1
+    cuda-shim provides cuda-shim(x86-64) = VERSION-1
+    cuda-shim requires cuda-shim-libs(x86-64) = VERSION-1
+    ");
+}
+
+#[test]
+fn a_consumer_builds_and_runs_where_the_debs_are_installed() {
+    // The scratch root is this system with a layer on top, which goes when the script ends.
+    let enter = r#"
+        ((EUID == 0)) || { echo 'only root can mount a scratch root' >&2; exit 1; }
+        mount -t tmpfs tmpfs "$LAYERS"
+        cd "$LAYERS"
+        mkdir upper work root
+        mount -t overlay overlay -o lowerdir=/,upperdir=upper,workdir=work root
+        mount --rbind /dev root/dev
+        mount -t proc proc root/proc
+        mkdir -p root/scratch/work
+        cp -r "$CHECKOUT/examples" "$DRIVER" root/scratch
+        cp "$PACKAGES"/*.deb root/scratch/work
+        WORK=/scratch/work chroot root env --chdir=/scratch bash -euo pipefail -c "$INSIDE""#;
+    let run = r#"
+        dpkg --install ../devices_*.deb >&2
+        echo "cached: $(ldconfig --print-cache | grep -c /cuda-shim/)"
+        devices
+        CUDA_SHIM_DRIVER=/scratch/libcuda.so.1 devices
+        CUDA_SHIM_DRIVER=/scratch/libcuda.so.1 cuda-shim run -- devices"#;
+    let output = Script::under(&["unshare", "--mount"], root(), enter)
+        .env("LAYERS", kept("layers"))
+        .env("CHECKOUT", root())
+        .env("PACKAGES", packages())
+        .env("DRIVER", Simulated::new("12.2").build())
+        .env("CUDA_SHIM_DRIVER", "/nonexistent")
+        .env("INSIDE", commands("packaging", "Packages that use the shim") + run)
+        .run();
+
+    assert!(output.contains(&format!("libcuda-shim1 (>= {VERSION})")), "{output}");
+    assert!(output.contains("\nlibcuda_shim.so.1()(64bit)\n"), "{output}");
+    assert!(!output.contains("libcuda.so.1"), "{output}");
+    let runs = "cached: 0\n\
+                driver 0.0: CUDA_ERROR_NO_DEVICE\n\
+                driver 12.2: 1 device(s)\n\
+                driver 12.2: 1 device(s)\n";
+    assert!(output.ends_with(runs), "{output}");
+}
+
+/// The packages' source and target directories are the second place.
+#[test]
+fn two_builds_in_different_directories_give_the_same_bytes() {
+    let unpack = format!("tar -xf cuda-shim-{VERSION}.tar.gz; cd cuda-shim-{VERSION}\n");
+    let compare = r#"diff --recursive --no-dereference "$PREFIX" "$FIRST""#;
+    Script::new(packages(), &(unpack + &commands("linking", "Installing") + compare))
+        .in_copy()
+        .env("PREFIX", scratch("second-install"))
+        .env("FIRST", moved_install())
+        .run();
+}
+
+#[test]
+fn a_vendored_tree_needs_no_other_crates() {
+    fetch_crates();
+    let resolve = r#"CARGO_HOME=$PWD/empty cargo metadata --frozen --format-version=1 > /dev/null"#;
+    let script = commands("packaging", "A builder with no network") + resolve;
+    Script::new(&checkout("vendored"), &script).run();
+}

@@ -1,0 +1,119 @@
+//! Runs the commands of the guides in docs/, so that the pages cannot drift from what works.
+
+use std::ffi::OsStr;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::sync::LazyLock;
+
+use cushim_dev::{root, target_dir};
+
+/// The shell commands under a heading of a page.
+pub(crate) fn commands(page: &str, heading: &str) -> String {
+    code(page, heading, "sh")
+}
+
+pub(crate) fn code(page: &str, heading: &str, language: &str) -> String {
+    let section = sections(page).into_iter().find(|(it, _)| it == heading);
+    let (_, text) = section.unwrap_or_else(|| panic!("docs/{page}.md has no `{heading}`"));
+    let fence = format!("```{language}\n");
+    let code: String = text.split(&fence).skip(1).flat_map(|it| it.split("```").next()).collect();
+    assert!(!code.is_empty(), "docs/{page}.md has no {language} under `{heading}`");
+    code
+}
+
+fn sections(page: &str) -> Vec<(String, String)> {
+    let text = fs::read_to_string(root().join(format!("docs/{page}.md"))).unwrap();
+    let sections =
+        text.split("\n#").flat_map(|it| it.trim_start_matches([' ', '#']).split_once('\n'));
+    sections.map(|(heading, text)| (heading.to_owned(), text.to_owned())).collect()
+}
+
+/// A bash script. Unlike a C client it has no time limit, since it may wait for other builds.
+pub(crate) struct Script(Command);
+
+impl Script {
+    pub(crate) fn new(directory: &Path, script: &str) -> Script {
+        Script::under(&[], directory, script)
+    }
+
+    /// Like [`Script::new`], with a command such as `unshare` in front of bash.
+    pub(crate) fn under(wrapper: &[&str], directory: &Path, script: &str) -> Script {
+        let mut bash = Command::new("env");
+        bash.args(wrapper).args(["bash", "-euo", "pipefail", "-c", script]).current_dir(directory);
+        // Cargo sets this for its tests.
+        bash.env_remove("LD_LIBRARY_PATH");
+        // Optimising the command would take most of the time. The libraries are built as they ship.
+        bash.env("CARGO_PROFILE_RELEASE_OPT_LEVEL", "0")
+            .env("CARGO_PROFILE_RELEASE_LTO", "off")
+            .env("CARGO_PROFILE_LIBRARY_OPT_LEVEL", "3");
+        Script(bash)
+    }
+
+    pub(crate) fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Script {
+        self.0.env(name, value);
+        self
+    }
+
+    /// Builds in a target directory that the copies of the checkout share, and that keeps their
+    /// products away from this checkout's.
+    pub(crate) fn in_copy(self) -> Script {
+        self.env("CARGO_TARGET_DIR", kept("copy-target"))
+            .env("CARGO_PROFILE_DEV_DEBUG", "false")
+            .env("CARGO_INCREMENTAL", "0")
+    }
+
+    /// Its stdout. It panics unless the script succeeds.
+    #[track_caller]
+    pub(crate) fn run(mut self) -> String {
+        let output = self.0.stdin(Stdio::null()).output().unwrap();
+        let [stdout, stderr] =
+            [output.stdout, output.stderr].map(|it| String::from_utf8_lossy(&it).into_owned());
+        assert!(output.status.success(), "{:?}: {}\n{stdout}\n{stderr}", self.0, output.status);
+        stdout
+    }
+}
+
+/// A directory that lasts from one run to the next.
+pub(crate) fn kept(name: &str) -> PathBuf {
+    let directory = target_dir().join("guides").join(name);
+    fs::create_dir_all(&directory).unwrap();
+    directory
+}
+
+/// An empty directory. Its path is always the same, which lets cargo reuse what it built there.
+pub(crate) fn scratch(name: &str) -> PathBuf {
+    fs::remove_dir_all(kept(name)).unwrap();
+    kept(name)
+}
+
+/// A new git repository whose one commit is the working tree, with its uncommitted changes.
+pub(crate) fn checkout(name: &str) -> PathBuf {
+    let script = r#"
+        git ls-files -z --cached --others --exclude-standard |
+            tar --create --null --files-from=- --ignore-failed-read | tar --extract -C "$COPY"
+        cd "$COPY"
+        git init --quiet
+        git add --all
+        git -c user.name=test -c user.email=test@example.org -c commit.gpgSign=false commit -qm Copy"#;
+    let copy = scratch(name);
+    Script::new(root(), script).env("COPY", &copy).run();
+    copy
+}
+
+/// Downloads the crates of every platform, which vendoring wants although they are never built.
+pub(crate) fn fetch_crates() {
+    static FETCHED: LazyLock<String> =
+        LazyLock::new(|| Script::new(root(), "cargo fetch --locked").run());
+    LazyLock::force(&FETCHED);
+}
+
+#[test]
+fn every_section_with_commands_has_a_test() {
+    let tests = Script::new(root(), "find tests/conformance -name '*.rs' -exec cat {} +").run();
+    for page in ["linking", "nix", "packaging"] {
+        for (heading, _) in sections(page).iter().filter(|(_, text)| text.contains("```")) {
+            assert!(tests.contains(&format!("{heading:?}")), "docs/{page}.md: {heading}");
+        }
+    }
+}
