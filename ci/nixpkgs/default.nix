@@ -71,6 +71,7 @@ let
       { packages }:
       mkDerivation {
         name = "shell";
+        outputs = [ "out" ];
         nativeBuildInputs = packages;
         PATH = builtins.concatStringsSep ":" (map (it: "${it}/bin") packages);
       };

@@ -174,7 +174,12 @@ fn a_build_for_the_glibc_floor_runs_on_it() {
 
 #[test]
 fn cargo_install_gives_a_command_that_finds_the_library_or_says_how_to_get_it() {
-    let (repository, prefix) = (checkout("cargo-install-source"), scratch("cargo-install"));
+    let (source, prefix) = (checkout("cargo-install-source"), scratch("cargo-install"));
+    // Cargo takes what it once built from an address to be fresh, so each tree gets its own.
+    let tree = Script::new(&source, "git rev-parse HEAD^{tree}").run();
+    let repository = prefix.join(tree.trim_end());
+    fs::rename(source, &repository).unwrap();
+
     // A debug build shares its dependencies with the packages' xtask.
     let debug = r#"cargo() { command cargo "$@" --debug; }"#;
     Script::new(&prefix, &format!("{debug}\n{}", commands("linking", "The command alone")))

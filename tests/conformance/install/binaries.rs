@@ -20,7 +20,7 @@ const ABI_LIST: &str = "shim/exports.txt";
 
 const ABI_PREAMBLE: &str = "\
 # The sonames, and what each of them exports. No line may ever be removed.
-# `cargo xtask conformance abi` adds new ones.
+# `cargo xtask conformance install::binaries` adds new ones.
 ";
 
 #[test]
