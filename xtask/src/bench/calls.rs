@@ -1,5 +1,5 @@
-//! The cost of a call and of start-up, on NVIDIA's real library. Without a GPU its functions
-//! return at once, which leaves only the way there to be measured.
+//! The cost of a call and of start-up. The call is `cuDriverGetVersion`, which NVIDIA's real
+//! library answers at once without a GPU. Adapters run on a driver whose functions only return.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -14,8 +14,8 @@ use super::measure::{cost, instructions, medians, print_table};
 
 const DRIVER: &str = "595.45.04";
 const CUDARC: &str = "0.19.10";
-const COUNTED_CALLS: u64 = 100_000;
-const TIMED_CALLS: u64 = 20_000_000;
+const COUNTED_CALLS: u64 = 20_000;
+const TIMED_CALLS: u64 = 5_000_000;
 
 /// The adapters that only rearrange their arguments, with arguments that they accept.
 const ADAPTED: &[(Symbol, &str)] = &[
@@ -88,58 +88,53 @@ pub(crate) fn run() -> Result<()> {
 }
 
 fn clients(directory: &Path) -> Result<Vec<Client>> {
-    const NOT_INITIALIZED: u32 = 3;
-    let driver = directory.join("libcuda.so.1");
-    let current = client("cuCtxGetCurrent(&context)", NOT_INITIALIZED, "");
-    let elapsed = |symbol| client(&format!("{symbol}(OUT, OUT, OUT)"), NOT_INITIALIZED, "");
-    let by_pointer = |set_up| client("pointer(&context)", NOT_INITIALIZED, set_up);
-    let dlsym = r#"pointer = dlsym(dlopen("libcuda.so.1", RTLD_LAZY), "cuCtxGetCurrent")"#;
-    let get = r#"cuGetProcAddress("cuCtxGetCurrent", (void **)&pointer, 12000, 0)"#;
+    let (driver, idle) = (directory.join("libcuda.so.1"), idle_driver());
+    let current = client("cuDriverGetVersion(OUT)", 0, "");
+    let elapsed = client("cuEventElapsedTime_v2(OUT, OUT, OUT)", 0, "");
+    let by_pointer = |set_up| client("pointer(OUT)", 0, set_up);
+    let dlsym = r#"pointer = dlsym(dlopen("libcuda.so.1", RTLD_LAZY), "cuDriverGetVersion")"#;
+    let get = r#"cuGetProcAddress("cuDriverGetVersion", (void **)&pointer, 12000, 0)"#;
 
     let on_path = vec![("LD_LIBRARY_PATH", directory.to_owned())];
     let of =
         |name, program, baseline| Client { name, program, variables: on_path.clone(), baseline };
-    let with = |mut client: Client, name, value: &Path| {
-        client.variables.push((name, value.to_owned()));
-        client
-    };
     let stand_in_first =
         format!("{}:{}", stand_in().with_file_name("").display(), directory.display());
     Ok(vec![
         of("linked with `-lcuda`", current.clone().link(&driver).program(), 0),
         of("a `dlsym` table", by_pointer(dlsym).program(), 0),
         of("**shim, native**", current.clone().link(shim()).program(), 0),
-        with(
-            of("stand-in, native", current.link(&driver).program(), 0),
-            "LD_LIBRARY_PATH",
-            stand_in_first.as_ref(),
-        ),
+        Client {
+            variables: vec![("LD_LIBRARY_PATH", stand_in_first.into())],
+            ..of("stand-in, native", current.link(&driver).program(), 0)
+        },
         of("`cuGetProcAddress`, `-lcuda`", by_pointer(get).link(&driver).program(), 4),
         of("**`cuGetProcAddress`, shim**", by_pointer(get).link(shim()).program(), 4),
-        of(
-            "`cuEventElapsedTime`, `-lcuda`",
-            elapsed("cuEventElapsedTime").link(&driver).program(),
-            6,
-        ),
-        with(
-            of(
-                "**its `_v2`, shim, adapted**",
-                elapsed("cuEventElapsedTime_v2").link(shim()).program(),
-                6,
-            ),
-            "CUDA_SHIM_MAX_DRIVER",
-            "12.2".as_ref(),
-        ),
+        Client {
+            name: "idle driver, `-lcuda`",
+            program: elapsed.clone().link(&idle).program(),
+            variables: Vec::new(),
+            baseline: 6,
+        },
+        Client {
+            name: "**idle driver, shim, adapted**",
+            program: elapsed.link(shim()).program(),
+            variables: vec![("CUDA_SHIM_DRIVER", idle), ("CUDA_SHIM_MAX_DRIVER", "12.2".into())],
+            baseline: 6,
+        },
         of("Rust, linked with `-lcuda`", cudarc(directory, true)?, 8),
         of("cudarc, dynamic loading", cudarc(directory, false)?, 8),
     ])
 }
 
-/// Each adapter against a direct call with the same arguments, on a driver that only returns.
-fn adapters() -> Result<()> {
+fn idle_driver() -> PathBuf {
     let functions = Symbol::all().map(|it| format!("int {it}(void) {{ return 0; }}\n"));
-    let driver =
-        Cc::source(functions.collect::<String>()).flag("-O2").flag("-w").library("libcuda.so.1");
+    Cc::source(functions.collect::<String>()).flag("-O2").library("libcuda.so.1")
+}
+
+/// Each adapter against a direct call with the same arguments.
+fn adapters() -> Result<()> {
+    let driver = idle_driver();
     let mut rows = Vec::new();
     for &(symbol, arguments) in ADAPTED {
         let cc = client(&format!("{symbol}({arguments})"), 0, "");

@@ -5,8 +5,7 @@
 #include <dlfcn.h>
 #include <time.h>
 
-CUcontext context;
-CUresult (*pointer)(CUcontext *);
+CUresult (*pointer)(int *);
 
 /* Arguments that adapters accept. */
 void *out[64];

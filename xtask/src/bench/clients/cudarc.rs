@@ -4,25 +4,23 @@ use std::process::ExitCode;
 use std::time::Instant;
 
 #[cfg(not(feature = "direct"))]
-use cudarc::driver::sys::cuCtxGetCurrent;
+use cudarc::driver::sys::cuDriverGetVersion;
 
 #[cfg(feature = "direct")]
 #[link(name = "cuda")]
 unsafe extern "C" {
-    fn cuCtxGetCurrent(context: *mut cudarc::driver::sys::CUcontext) -> u32;
+    fn cuDriverGetVersion(version: *mut i32) -> u32;
 }
-
-const NOT_INITIALIZED: u32 = 3;
 
 fn main() -> ExitCode {
     let count: u64 = std::env::args().nth(1).unwrap().parse().unwrap();
-    let mut context = std::ptr::null_mut();
+    let mut version = 0;
     // SAFETY: the pointer is to a local of the right type.
-    let mut call = || unsafe { cuCtxGetCurrent(&mut context) } as u32;
+    let mut call = || unsafe { cuDriverGetVersion(&mut version) } as u32;
     if count > 1 {
         let start = Instant::now();
         (0..count).for_each(|_| _ = call());
         println!("{}", start.elapsed().as_nanos() as f64 / count as f64);
     }
-    ExitCode::from(u8::from(call() != NOT_INITIALIZED))
+    ExitCode::from(u8::from(call() != 0))
 }
