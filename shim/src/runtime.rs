@@ -63,12 +63,9 @@ unsafe impl GlobalAlloc for Allocator {
 /// Reached only by a bug, or when `malloc` fails while the driver is being looked for.
 #[panic_handler]
 fn panic(_: &PanicInfo<'_>) -> ! {
-    let message = b"cuda-shim: out of memory, or an internal error\n";
-    // SAFETY: the pointer and the length describe `message`.
-    unsafe {
-        libc::write(libc::STDERR_FILENO, message.as_ptr().cast(), message.len());
-        libc::abort()
-    }
+    cushim_locate::process::write_to_stderr(b"cuda-shim: out of memory, or an internal error\n");
+    // SAFETY: the instruction ends the process.
+    unsafe { core::arch::asm!(trap!(), options(noreturn)) }
 }
 
 // Before glibc 2.34, `dlopen` and its kin are in a library of their own.

@@ -55,7 +55,12 @@ pub(crate) fn complaint(name: &CStr, value: &CStr, cause: &dyn fmt::Display) -> 
 
 /// Writes a line to stderr, in one piece so that threads do not interleave.
 pub fn report(message: fmt::Arguments<'_>) {
+    write_to_stderr(format!("cuda-shim: {message}\n").as_bytes());
+}
+
+/// It does not allocate.
+pub fn write_to_stderr(bytes: &[u8]) {
     // SAFETY: the descriptor is borrowed for one write, which merely fails if it is closed.
     let stderr = unsafe { BorrowedFd::borrow_raw(libc::STDERR_FILENO) };
-    _ = rustix::io::write(stderr, format!("cuda-shim: {message}\n").as_bytes());
+    _ = rustix::io::write(stderr, bytes);
 }

@@ -1,6 +1,7 @@
 //! A graph's edges. On a driver that lacks these calls, every edge has the default data: zeros.
 
-use core::ptr;
+use alloc::alloc::{Layout, alloc_zeroed, dealloc};
+use core::ptr::{self, NonNull};
 use core::sync::atomic::{AtomicPtr, Ordering};
 
 use super::{INVALID, REFUSED, array};
@@ -124,14 +125,15 @@ pub(super) fn default_edges(count: usize) -> Option<*const CUgraphEdgeData> {
     let room = count.checked_next_power_of_two()?;
     let block = &MANY[room.trailing_zeros() as usize % MANY.len()];
     if block.load(Ordering::Acquire).is_null() {
-        // SAFETY: `calloc` has no precondition, and a block that lost the race was never shared.
+        let layout = Layout::array::<CUgraphEdgeData>(room).ok()?;
+        // SAFETY: the layout is not empty, and a block that lost the race was never shared.
         unsafe {
-            let ours = libc::calloc(room, size_of::<CUgraphEdgeData>());
+            let ours = NonNull::new(alloc_zeroed(layout))?.as_ptr();
             let (none, set, seen) = (ptr::null_mut(), Ordering::AcqRel, Ordering::Acquire);
             if block.compare_exchange(none, ours.cast(), set, seen).is_err() {
-                libc::free(ours);
+                dealloc(ours, layout);
             }
         }
     }
-    Some(block.load(Ordering::Acquire).cast_const()).filter(|it| !it.is_null())
+    Some(block.load(Ordering::Acquire))
 }

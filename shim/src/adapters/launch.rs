@@ -11,10 +11,35 @@ pub(super) unsafe extern "C" fn cuLaunchKernelEx<const PER_THREAD: bool>(
     params: *mut *mut c_void,
     extra: *mut *mut c_void,
 ) -> CUresult {
+    // SAFETY: the caller's.
+    unsafe {
+        match config.as_ref() {
+            Some(it) if it.numAttrs == 0 => {
+                launch::<PER_THREAD>(it, function, params, extra, false)
+            }
+            Some(it) => launch_with_attributes::<PER_THREAD>(it, function, params, extra),
+            None => INVALID,
+        }
+    }
+}
+
+/// Kept apart so that a launch with no attributes does not pay for its registers.
+///
+/// # Safety
+///
+/// As for `cuLaunchKernelEx`.
+#[inline(never)]
+unsafe fn launch_with_attributes<const PER_THREAD: bool>(
+    config: &CUlaunchConfig,
+    function: CUfunction,
+    params: *mut *mut c_void,
+    extra: *mut *mut c_void,
+) -> CUresult {
     // SAFETY: the caller's. An attribute's `id` says which member of its value is set.
     unsafe {
-        let Some(it) = config.as_ref() else { return INVALID };
-        let Some(attributes) = array(it.attrs, it.numAttrs as usize) else { return INVALID };
+        let Some(attributes) = array(config.attrs, config.numAttrs as usize) else {
+            return INVALID;
+        };
         let mut is_cooperative = false;
         for attribute in attributes {
             match attribute.id {
@@ -25,16 +50,32 @@ pub(super) unsafe extern "C" fn cuLaunchKernelEx<const PER_THREAD: bool>(
                 _ => return REFUSED,
             }
         }
+        launch::<PER_THREAD>(config, function, params, extra, is_cooperative)
+    }
+}
 
-        let (gx, gy, gz) = (it.gridDimX, it.gridDimY, it.gridDimZ);
-        let (bx, by, bz) = (it.blockDimX, it.blockDimY, it.blockDimZ);
-        let (shared, stream) = (it.sharedMemBytes, it.hStream);
+/// # Safety
+///
+/// As for `cuLaunchKernelEx`.
+#[inline(always)]
+unsafe fn launch<const PER_THREAD: bool>(
+    config: &CUlaunchConfig,
+    function: CUfunction,
+    params: *mut *mut c_void,
+    extra: *mut *mut c_void,
+    is_cooperative: bool,
+) -> CUresult {
+    let (gx, gy, gz) = (config.gridDimX, config.gridDimY, config.gridDimZ);
+    let (bx, by, bz) = (config.blockDimX, config.blockDimY, config.blockDimZ);
+    let (shared, stream) = (config.sharedMemBytes, config.hStream);
+    let plain = call::cuLaunchKernel::<PER_THREAD>;
+    let cooperative = call::cuLaunchCooperativeKernel::<PER_THREAD>;
+    // SAFETY: the caller's.
+    unsafe {
         if !is_cooperative {
-            let launch = call::cuLaunchKernel::<PER_THREAD>;
-            launch(function, gx, gy, gz, bx, by, bz, shared, stream, params, extra)
+            plain(function, gx, gy, gz, bx, by, bz, shared, stream, params, extra)
         } else if extra.is_null() {
-            let launch = call::cuLaunchCooperativeKernel::<PER_THREAD>;
-            launch(function, gx, gy, gz, bx, by, bz, shared, stream, params)
+            cooperative(function, gx, gy, gz, bx, by, bz, shared, stream, params)
         } else {
             REFUSED
         }
