@@ -10,13 +10,21 @@ use wait_timeout::ChildExt;
 /// Long enough for a loaded machine: it is here to turn a hang into a failure.
 const PATIENCE: Duration = Duration::from_secs(120);
 
-/// A command for a program that [`crate::Cc`] built, with an empty environment.
+/// A command for a program that [`crate::Cc`] built, with an empty environment. With
+/// `CUSHIM_TEST_VALGRIND` set it runs under memcheck.
 pub fn command(program: &Path) -> Command {
     let mut command = match crate::foreign_arch() {
         Some(arch) => {
             let mut qemu = Command::new(format!("qemu-{arch}"));
             qemu.arg("-L").arg(format!("/usr/{arch}-linux-gnu")).arg(program);
             qemu
+        }
+        None if std::env::var_os("CUSHIM_TEST_VALGRIND").is_some() => {
+            let mut valgrind = Command::new("valgrind");
+            // A client that counts allocations must keep its own `malloc`.
+            valgrind.args(["--quiet", "--error-exitcode=99", "--soname-synonyms=somalloc=none"]);
+            valgrind.arg(program);
+            valgrind
         }
         None => Command::new(program),
     };
