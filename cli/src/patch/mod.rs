@@ -148,7 +148,7 @@ fn check_named_files(args: &Args, files: &[Found]) -> Result<()> {
 
 /// Maps `files` in order. Threads mostly wait for the disk, so their number is not the cores'.
 fn in_parallel(files: &[Found], work: impl Fn(&Found) -> Verdict + Sync) -> Vec<Verdict> {
-    const THREADS: usize = 8;
+    const THREADS: usize = 16;
     let verdicts: Vec<_> = files.iter().map(|_| OnceLock::new()).collect();
     let next = AtomicUsize::new(0);
     let worker = || {

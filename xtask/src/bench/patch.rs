@@ -49,6 +49,9 @@ pub(crate) fn run() -> Result<()> {
         (&ours, r#"exec "$0" patch "$1" --set-runpath "$2""#),
         (&patchelf, r#"for file in "$1"/*; do "$0" --set-rpath "$2" "$file" || exit; done"#),
     ];
+    // ext4 without a journal steps over every recently deleted inode when it makes a new one, so
+    // removing one round's tree would slow the next round down.
+    let mut used_trees = Vec::new();
     let mut rows = Vec::new();
     for case in cases {
         let costs = medians(case.rounds, &scripts, |(tool, script)| {
@@ -57,6 +60,7 @@ pub(crate) fn run() -> Result<()> {
             let Cost { time, memory } =
                 cost(shell.args(["-c", script]).arg(tool).arg(tree.path()).arg(RUNPATH), &[0])?;
             check_patched(tree.path())?;
+            used_trees.extend((case.copies > 1).then_some(tree));
             Ok((time.as_secs_f64(), memory))
         })?;
         let [(our_time, our_memory), (their_time, their_memory)] = costs[..] else {
