@@ -1,6 +1,7 @@
 //! Whenever and however a process first calls the shim, it gets one driver, with no hang.
 //!
 //! The scenes are in `tests/clients/lifecycle.c`. Secure mode needs root, so it is in conformance.
+//! To hunt for a race, repeat each scene more often: `CUSHIM_TEST_ROUNDS=1000`.
 
 use std::path::PathBuf;
 
@@ -37,9 +38,12 @@ fn check(host: &Host, scene: &str, libraries: &[PathBuf]) {
     let scenes = Cc::file("tests/clients/lifecycle.c").library("libscenes.so");
     let main = Cc::source("int finish(void); int main(void) { return finish(); }");
     let program = libraries.iter().chain([&scenes]).fold(main, Cc::link).program();
-    let run = host.run(command(&program).env("LIFECYCLE", scene));
-    assert!(run.status.success() && run.stderr.is_empty(), "{libraries:?}: {run:?}");
-    assert_eq!(run.stdout, "1 driver\n", "{libraries:?}");
+    let rounds = std::env::var("CUSHIM_TEST_ROUNDS").map_or(10, |it| it.parse().unwrap());
+    for _ in 0..rounds {
+        let run = host.run(command(&program).env("LIFECYCLE", scene));
+        assert!(run.status.success() && run.stderr.is_empty(), "{libraries:?}: {run:?}");
+        assert_eq!(run.stdout, "1 driver\n", "{libraries:?}");
+    }
 }
 
 #[track_caller]
@@ -62,10 +66,7 @@ fn a_first_call_from_a_constructor_while_a_thread_is_in_its_own() {
 
 #[test]
 fn sixty_four_threads_in_their_first_call() {
-    let host = host();
-    for _ in 0..10 {
-        check_each_soname(&host, "threads");
-    }
+    check_each_soname(&host(), "threads");
 }
 
 #[test]
