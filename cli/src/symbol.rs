@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use anyhow::{Result, anyhow};
-use cushim_abi::{Adapter, NOT_ADAPTED, OLDEST_DRIVER, Route, Symbol, route};
+use cushim_abi::{Adapter, NOT_ADAPTED, OLDEST_DRIVER, Route, Symbol, route_on};
 use cushim_tables::{Stream, Table, committed, toolkits};
 use cushim_version::ApiVersion;
 
@@ -84,7 +84,7 @@ fn write_variant(out: &mut impl Write, symbol: Symbol, tables: &[Table]) -> Resu
 
 /// The route on that driver, down to the first native call: `adapted through A, then B`.
 fn describe(symbol: Symbol, driver: ApiVersion) -> String {
-    let route = |symbol| route(symbol, &|it: Symbol| it.introduced() <= driver);
+    let route = |symbol| route_on(symbol, driver);
     let older = |&symbol: &Symbol| match route(symbol) {
         Route::Adapted(adapter) => adapter.needs(symbol.stream()).next(),
         Route::Native | Route::Unavailable => None,

@@ -120,7 +120,7 @@ impl Oldest {
 
 /// Where a call to `symbol` goes on `driver`, by the same function as in the shim.
 pub(super) fn route(symbol: Symbol, driver: Driver) -> Route {
-    cushim_abi::route(symbol, &|it: Symbol| it.introduced() <= driver.offers)
+    cushim_abi::route_on(symbol, driver.offers)
 }
 
 fn import(symbol: Symbol, subject: &Subject, driver: Option<Driver>) -> Option<Finding> {

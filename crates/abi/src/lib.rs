@@ -10,5 +10,5 @@ mod route;
 mod symbol;
 
 pub use crate::adapters::{ADAPTERS, Adapter, NOT_ADAPTED, Proof};
-pub use crate::route::{OLDEST_DRIVER, Route, oldest_driver, route};
+pub use crate::route::{OLDEST_DRIVER, Route, oldest_driver, route, route_on};
 pub use crate::symbol::{NEWEST, NotFound, Stream, Symbol};

@@ -33,11 +33,14 @@ pub fn route(symbol: Symbol, has: &impl Fn(Symbol) -> bool) -> Route {
     }
 }
 
+/// The route of `symbol` on a driver that is not at hand, and is known only by its version.
+pub fn route_on(symbol: Symbol, driver: ApiVersion) -> Route {
+    route(symbol, &|it: Symbol| it.introduced() <= driver)
+}
+
 /// The oldest driver on which `symbol` is native or adapted.
 pub fn oldest_driver(symbol: Symbol) -> ApiVersion {
-    let works = |&driver: &ApiVersion| {
-        route(symbol, &|it: Symbol| it.introduced() <= driver) != Route::Unavailable
-    };
+    let works = |&driver: &ApiVersion| route_on(symbol, driver) != Route::Unavailable;
     Symbol::all().map(Symbol::introduced).filter(works).min().unwrap_or(symbol.introduced())
 }
 
