@@ -3,7 +3,7 @@
 %global __requires_exclude ^libcuda\\.so
 
 Name:           cuda-shim
-Version:        0.1.0
+Version:        0.2.0
 Release:        1%{?dist}
 Summary:        Loader for NVIDIA's CUDA driver
 License:        MIT OR Apache-2.0
@@ -65,5 +65,5 @@ cargo xtask dist --destdir %{buildroot} --prefix %{_prefix} --libdir %{_libdir}
 %{_libdir}/pkgconfig/cuda-shim-headers.pc
 
 %changelog
-* Fri Dec 25 2026 The cuda-shim project - 0.1.0-1
+* Fri Dec 25 2026 The cuda-shim project - 0.2.0-1
 - Initial release.

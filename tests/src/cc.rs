@@ -1,5 +1,6 @@
 //! Builds C programs and libraries, and keeps them for as long as their inputs stay the same.
 
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
@@ -80,8 +81,8 @@ impl Cc {
         cc.args(["-Wl,--no-as-needed,--enable-new-dtags", "-o", name]).args(&self.arguments);
 
         let mut key = Sha256::new_with_prefix(format!("{cc:?}{}", self.source));
-        let inputs = [ours.join("cuda_shim.h"), clients.join("client.h")];
-        for input in inputs.into_iter().chain(self.arguments.iter().map(PathBuf::from)) {
+        let headers = [&ours, &clients].into_iter().flat_map(|directory| headers_in(directory));
+        for input in headers.chain(self.arguments.iter().map(PathBuf::from)) {
             let modified =
                 fs::metadata(&input).ok().filter(|it| it.is_file()).map(|it| it.modified());
             key.update(input.as_os_str().as_bytes());
@@ -96,6 +97,13 @@ impl Cc {
         });
         directory.join(name)
     }
+}
+
+/// Any of these may be included, so each counts as an input.
+fn headers_in(directory: &Path) -> BTreeSet<PathBuf> {
+    let entries = fs::read_dir(directory).expect("a directory of the checkout");
+    let paths = entries.map(|entry| entry.expect("a readable directory").path());
+    paths.filter(|path| path.extension().is_some_and(|extension| extension == "h")).collect()
 }
 
 fn generated_header(ctk: ToolkitVersion) -> PathBuf {

@@ -49,7 +49,7 @@ fn sync(mode: Mode) -> Result<bool> {
     generated::sync(&path, page, mode)
 }
 
-fn row(&Adapter { symbol, through, refuses, note, proof }: &Adapter) -> String {
+fn row(&Adapter { symbol, through, refuses, note, proof, .. }: &Adapter) -> String {
     let twin = if symbol.in_mode(Stream::PerThread) == symbol { "" } else { " †" };
     let through: Vec<_> = through.iter().map(|it| format!("`{it}`")).collect();
     let note = if note.is_empty() { String::new() } else { format!(" ({note})") };

@@ -1,0 +1,1 @@
+//! What a file uses of CUDA, where its dependencies resolve, and what driver it needs.

@@ -1,0 +1,1 @@
+//! Edits trees of ELF files: search paths, the shim and recipes.

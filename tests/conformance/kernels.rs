@@ -1,0 +1,1 @@
+//! Kernel images, as old toolkits' own compilers and tools see them.

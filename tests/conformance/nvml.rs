@@ -1,0 +1,1 @@
+//! The NVML library, on NVIDIA's real headers and libraries.

@@ -1,0 +1,1 @@
+//! `run`, with real programs and real drivers.

@@ -1,0 +1,1 @@
+//! The video and OptiX libraries, with real programs and real drivers.
