@@ -3,6 +3,7 @@
 use std::io::ErrorKind;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 use std::{env, fs};
 
 use anyhow::Result;
@@ -19,32 +20,48 @@ pub fn cli(release: bool) -> Result<PathBuf> {
     Ok(target_dir().join(directory).join("cuda-shim"))
 }
 
-/// Builds the two libraries as `dist` does, and returns a directory that is laid out like an
+/// Builds the libraries as `dist` does, and returns a directory that is laid out like an
 /// install's `lib`.
 pub fn libraries() -> Result<PathBuf> {
     let sh = Shell::new()?;
-    let packages = LIBRARIES.iter().flat_map(|library| ["--package", library.package]);
+    let packages = LIBRARIES.iter().flat_map(|library| ["--package", &library.package]);
     cargo(&sh, "build").args(["--quiet", "--profile", "library"]).args(packages).run()?;
     let directory = target_dir().join("libraries");
     install_libraries(&target_dir().join("library"), &directory)?;
     Ok(directory)
 }
 
-/// One of the two sonames.
+/// One of the C libraries: a package below `shim/`.
 pub struct Library {
-    pub package: &'static str,
-    /// Below the library directory.
-    pub path: &'static str,
+    pub package: String,
+    /// Below the library directory. Its last component is the soname.
+    pub path: String,
 }
 
-pub const LIBRARIES: [Library; 2] = [
-    Library { package: "cushim", path: "libcuda_shim.so.1" },
-    Library { package: "cushim-stand-in", path: "cuda-shim/libcuda.so.1" },
-];
+/// Each package says where it is installed, as `path` under `[package.metadata.library]`.
+pub static LIBRARIES: LazyLock<Vec<Library>> = LazyLock::new(|| {
+    let directories = fs::read_dir(root().join("shim")).expect("the checkout has shim/").flatten();
+    let manifests = directories.flat_map(|entry| fs::read(entry.path().join("Cargo.toml")));
+    let mut libraries: Vec<_> = manifests.map(|manifest| Library::of(&manifest)).collect();
+    libraries.sort_by(|a, b| a.package.cmp(&b.package));
+    libraries
+});
+
+impl Library {
+    fn of(manifest: &[u8]) -> Library {
+        let manifest: toml::Table = toml::from_slice(manifest).expect("cargo has read it");
+        let package = &manifest["package"];
+        let text = |value: &toml::Value| value.as_str().expect("a string").to_owned();
+        Library {
+            package: text(&package["name"]),
+            path: text(&package["metadata"]["library"]["path"]),
+        }
+    }
+}
 
 /// Copies the libraries from cargo's output directory, and links their unversioned names to them.
 fn install_libraries(built: &Path, libdir: &Path) -> Result<()> {
-    for Library { package, path } in LIBRARIES {
+    for Library { package, path } in LIBRARIES.iter() {
         let artifact = built.join(format!("lib{}.so", package.replace('-', "_")));
         let path = libdir.join(path);
         generated::sync(&path, fs::read(artifact)?, Mode::Write)?;

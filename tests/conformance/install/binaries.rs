@@ -38,8 +38,8 @@ pub(crate) fn check(prefix: &Path, arch: &str) {
     check_hardening(&Elf::parse(&command).unwrap(), machine);
 
     let mut abis = Vec::new();
-    for library in LIBRARIES {
-        let path = prefix.join("lib").join(library.path);
+    for library in LIBRARIES.iter() {
+        let path = prefix.join("lib").join(&library.path);
         let bytes = fs::read(&path).unwrap();
         let elf = Elf::parse(&bytes).unwrap();
         check_hardening(&elf, machine);

@@ -22,7 +22,7 @@ pub(super) struct Settings<'a> {
 /// The contents of the built files.
 pub(super) struct Products {
     pub(super) command: Vec<u8>,
-    pub(super) libraries: Vec<(Library, Vec<u8>)>,
+    pub(super) libraries: Vec<(&'static Library, Vec<u8>)>,
 }
 
 pub(super) fn products(settings: &Settings<'_>) -> Result<Products> {
@@ -36,8 +36,8 @@ pub(super) fn products(settings: &Settings<'_>) -> Result<Products> {
     lock.lock()?;
 
     let mut libraries = Vec::new();
-    for library in LIBRARIES {
-        let contents = build(settings, library.package, &["--lib", "--profile=library"])?;
+    for library in LIBRARIES.iter() {
+        let contents = build(settings, &library.package, &["--lib", "--profile=library"])?;
         libraries.push((library, contents));
     }
     let command = build(settings, "cuda-shim", &["--bin=cuda-shim", "--release"])?;

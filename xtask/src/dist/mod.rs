@@ -54,8 +54,8 @@ pub(crate) fn run(args: Args) -> Result<Outcome> {
 
     layout.prefix.executable("bin/cuda-shim", &products.command)?;
     for (library, contents) in &products.libraries {
-        layout.libdir.executable(library.path, contents)?;
-        layout.libdir.unversioned_link(library.path)?;
+        layout.libdir.executable(&library.path, contents)?;
+        layout.libdir.unversioned_link(&library.path)?;
     }
     install_development_files(&layout)?;
     install_data(&layout.prefix, "symbols", "json")?;
