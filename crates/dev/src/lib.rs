@@ -1,6 +1,7 @@
 //! What the xtask and the tests share: the workspace's paths, builds and cached downloads.
 
 pub mod build;
+pub mod debian;
 pub mod download;
 pub mod generated;
 pub mod nvidia;
