@@ -78,10 +78,35 @@ fn an_unavailable_entry_point_refuses_and_touches_nothing() {
 #[test]
 fn with_no_driver_the_rest_is_not_initialized() {
     let answering = ["cuInit", "cuDriverGetVersion", "cuGetErrorName", "cuGetErrorString"];
-    let symbols = Symbol::all().filter(|symbol| !answering.contains(&symbol.name()));
+    let symbols = Symbol::all().filter(|symbol| {
+        !answering.contains(&symbol.name()) && symbol.base() != "cuGetProcAddress"
+    });
     let program = caller(symbols.clone()).link(shim()).flag("-Wl,-z,now").program();
     let output = command(&program).env("CUDA_SHIM_DRIVER", "/nonexistent").succeed();
     assert_eq!(output, "3\n".repeat(2 * symbols.count()));
+}
+
+/// cuda-bindings, and so numba, gets even `cuInit` this way.
+#[test]
+fn with_no_driver_get_proc_address_hands_out_what_the_exports_do() {
+    let source = r#"#include "client.h"
+        int (*find(const char *name, int version))() {
+            void *function;
+            OK(cuGetProcAddress(name, &function, version, 0, NULL));
+            return function;
+        }
+        int main(void) {
+            int version = 7;
+            ASSERT_EQ(find("cuInit", 2000)(0), 100);
+            OK(find("cuDriverGetVersion", 2020)(&version));
+            ASSERT_EQ(version, 0);
+            ASSERT_EQ(find("cuCtxCreate", 13000)(), 3);
+            ASSERT(!find("cuNothing", 13000));
+        }"#;
+    for library in [shim(), stand_in()] {
+        let program = Cc::source(source).link(library).program();
+        command(&program).env("CUDA_SHIM_DRIVER", "/nonexistent").succeed();
+    }
 }
 
 #[test]

@@ -6,8 +6,9 @@ use cushim_abi::{Route, Symbol};
 use cushim_locate::process::report;
 
 use crate::driver::{self, Driver};
+use crate::slots::SLOTS;
 use crate::sys::{CUDA_ERROR_NOT_SUPPORTED, CUresult};
-use crate::{Address, adapters, no_driver, slots};
+use crate::{Address, adapters, no_driver};
 
 /// Called by the resolver with the index that a lazy stub gave it.
 pub(crate) extern "C" fn first_use(index: u32) -> Address {
@@ -16,13 +17,13 @@ pub(crate) extern "C" fn first_use(index: u32) -> Address {
 
 /// The function behind `symbol`, which is bound now if it is not yet.
 pub(crate) fn target(symbol: Symbol) -> Address {
-    if let Some(target) = slots::bound(symbol) {
+    if let Some(target) = SLOTS.bound(symbol.index()) {
         return target;
     }
     let driver = driver::get().ok();
-    let target = driver.map_or_else(|| no_driver::target(symbol), |it| choose(it, symbol));
-    if slots::bind(symbol, target) && driver::is_logging() {
-        driver::keeping_errno(|| log(symbol, driver.map(|driver| driver.route(symbol))));
+    let target = choose(driver, symbol).unwrap_or(unavailable as Address);
+    if SLOTS.bind(symbol.index(), target) && driver::is_logging() {
+        cushim_dispatch::keeping_errno(|| log(symbol, driver.map(|driver| driver.route(symbol))));
     }
     target
 }
@@ -32,17 +33,19 @@ pub(crate) fn working_target(symbol: Symbol) -> Option<Address> {
     Some(target(symbol)).filter(|&target| target != unavailable as Address)
 }
 
-fn choose(driver: &Driver, symbol: Symbol) -> Address {
-    let target = match symbol {
+fn choose(driver: Option<&Driver>, symbol: Symbol) -> Option<Address> {
+    match (symbol, driver) {
         // These pass the question on to the driver where its answer holds.
-        Symbol::cuGetProcAddress | Symbol::cuGetProcAddress_v2 => adapters::address(symbol),
-        Symbol::cuDriverGetVersion if driver.is_capped() => Some(driver::capped_version as Address),
-        _ => driver.export(symbol).or_else(|| match driver.route(symbol) {
+        (Symbol::cuGetProcAddress | Symbol::cuGetProcAddress_v2, _) => adapters::address(symbol),
+        (_, None) => Some(no_driver::target(symbol)),
+        (Symbol::cuDriverGetVersion, Some(driver)) if driver.is_capped() => {
+            Some(driver::capped_version as Address)
+        }
+        (_, Some(driver)) => driver.export(symbol).or_else(|| match driver.route(symbol) {
             Route::Adapted(_) => adapters::address(symbol),
             Route::Native | Route::Unavailable => None,
         }),
-    };
-    target.unwrap_or(unavailable as Address)
+    }
 }
 
 /// It serves every prototype, as the caller cleans up the arguments on both architectures.

@@ -1,17 +1,16 @@
 //! The process's driver: loaded once, and kept for good.
 
-use alloc::boxed::Box;
 use alloc::ffi::CString;
 use core::ffi::{CStr, c_int};
-use core::sync::atomic::{AtomicPtr, AtomicU32, Ordering};
-use core::{mem, ptr};
+use core::mem;
+use core::sync::atomic::{AtomicU32, Ordering};
 
 use cushim_abi::{Route, Symbol};
+use cushim_dispatch::{Exports, RacyOnce, keeping_errno};
 use cushim_locate::process;
 use cushim_version::ApiVersion;
 
 use crate::Address;
-use crate::lookup::Exports;
 use crate::sys::{CUDA_ERROR_NOT_SUPPORTED, CUDA_SUCCESS, CUresult};
 
 pub(crate) struct Driver {
@@ -29,7 +28,7 @@ struct State {
     is_logging: bool,
 }
 
-static STATE: AtomicPtr<State> = AtomicPtr::new(ptr::null_mut());
+static STATE: RacyOnce<State> = RacyOnce::new();
 
 /// The driver, or why there is none.
 pub(crate) fn get() -> Result<&'static Driver, &'static CStr> {
@@ -40,24 +39,9 @@ pub(crate) fn is_logging() -> bool {
     state().is_logging
 }
 
-/// A lock here would hang a child that is forked during set-up, a thread that holds the loader's
-/// lock, and a driver whose constructor calls back in. So every caller that finds no state makes
-/// one, and the first to finish wins. All of them have loaded the same driver.
+/// Threads that race here have all loaded the same driver.
 fn state() -> &'static State {
-    let mut state = STATE.load(Ordering::Acquire);
-    if state.is_null() {
-        let ours = Box::into_raw(Box::new(keeping_errno(State::new)));
-        state = match STATE.compare_exchange(state, ours, Ordering::AcqRel, Ordering::Acquire) {
-            Ok(_) => ours,
-            Err(theirs) => {
-                // SAFETY: `ours` is from `Box::into_raw` and was never shared.
-                drop(unsafe { Box::from_raw(ours) });
-                theirs
-            }
-        };
-    }
-    // SAFETY: a published state is never freed or moved.
-    unsafe { &*state }
+    STATE.get_or_init(|| keeping_errno(State::new))
 }
 
 impl State {
@@ -124,16 +108,4 @@ impl Driver {
 pub(crate) unsafe extern "C" fn capped_version(version: *mut c_int) -> CUresult {
     // SAFETY: the caller's pointer goes to the driver as it is.
     get().map_or(CUDA_ERROR_NOT_SUPPORTED, |driver| unsafe { driver.ask_version(version) })
-}
-
-/// Runs `work` and then puts `errno` back, since the program did not ask for that work.
-pub(crate) fn keeping_errno<T>(work: impl FnOnce() -> T) -> T {
-    // SAFETY: the location is this thread's, and valid for as long as the thread.
-    unsafe {
-        let errno = libc::__errno_location();
-        let saved = *errno;
-        let result = work();
-        *errno = saved;
-        result
-    }
 }

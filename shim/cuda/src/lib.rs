@@ -1,6 +1,6 @@
 //! The library: one source, linked as `libcuda_shim.so.1` and as the stand-in `libcuda.so.1`.
 //!
-//! Each export jumps through a slot ([`slots`], [`arch`]). On first use the slot is bound
+//! Each export jumps through a slot ([`slots`]). On first use the slot is bound
 //! ([`bind`]) to the driver's function ([`driver`]), to an adapter ([`adapters`]), or to a refusal.
 //!
 //! Invariant: nothing here takes a lock, starts a thread, or prints unless asked. Whatever is set
@@ -13,27 +13,18 @@
 
 extern crate alloc;
 
-#[macro_use]
-mod arch;
-
 mod adapters;
 mod bind;
 mod control;
 mod driver;
-mod lookup;
 mod no_driver;
 mod proc_address;
-#[cfg(panic = "abort")]
-mod runtime;
 mod slots;
 mod sys;
 
-/// The address of a function, whatever its prototype.
-type Address = *mut core::ffi::c_void;
+use cushim_dispatch::Address;
 
-mod exports {
-    include!(concat!(env!("OUT_DIR"), "/exports.rs"));
-}
+cushim_dispatch::runtime!();
 
 /// Loading the library loads the driver, so that whoever opens `libcuda.so.1` by name afterwards,
 /// as cudart does, gets that same one.
@@ -42,8 +33,7 @@ mod exports {
 static CONSTRUCTOR: extern "C" fn() = {
     extern "C" fn load_driver() {
         _ = driver::get();
-        #[cfg(panic = "abort")]
-        runtime::close_arena();
+        cushim_dispatch::runtime::close_arena();
     }
     load_driver
 };

@@ -1,4 +1,7 @@
 //! `cuGetProcAddress`: the driver's own answer where it has one, and otherwise the tables'.
+//!
+//! With no driver it hands out what the exports do then, so that `cuInit` gives the same error
+//! however a program came by it.
 
 use core::ffi::{CStr, c_char, c_int};
 use core::{mem, ptr};
@@ -31,15 +34,14 @@ pub(crate) unsafe extern "C" fn cuGetProcAddress(
     version: c_int,
     flags: u64,
 ) -> CUresult {
-    let Ok(driver) = driver::get() else { return CUDA_ERROR_NOT_INITIALIZED };
     let query = Query { name, out, version, flags };
     // SAFETY: the API asks for a C string and a valid pointer, and `First` is this prototype.
     unsafe {
-        if let Some(native) = query.for_driver(driver, Symbol::cuGetProcAddress) {
+        if let Some(native) = query.for_driver(Symbol::cuGetProcAddress) {
             let result = mem::transmute::<Address, First>(native)(name, out, version, flags);
-            return query.keep_in_the_loop(driver, result);
+            return query.keep_in_the_loop(result);
         }
-        match query.ask_tables(driver) {
+        match query.ask_tables() {
             Ok(Ok(function)) => out.write(function),
             Ok(Err(_)) => return CUDA_ERROR_NOT_FOUND,
             Err(error) => return error,
@@ -56,18 +58,17 @@ pub(crate) unsafe extern "C" fn cuGetProcAddress_v2(
     flags: u64,
     status: *mut Status,
 ) -> CUresult {
-    let Ok(driver) = driver::get() else { return CUDA_ERROR_NOT_INITIALIZED };
     let query = Query { name, out, version, flags };
     // SAFETY: the API asks for a C string and valid pointers, of which `status` may be null.
     // `Second` is this prototype.
     unsafe {
-        if let Some(native) = query.for_driver(driver, Symbol::cuGetProcAddress_v2) {
+        if let Some(native) = query.for_driver(Symbol::cuGetProcAddress_v2) {
             let native = mem::transmute::<Address, Second>(native);
-            return query.keep_in_the_loop(driver, native(name, out, version, flags, status));
+            return query.keep_in_the_loop(native(name, out, version, flags, status));
         }
-        let answer = match query.for_driver(driver, Symbol::cuGetProcAddress) {
+        let answer = match query.for_driver(Symbol::cuGetProcAddress) {
             Some(_) => query.ask_first_form(),
-            None => query.ask_tables(driver),
+            None => query.ask_tables(),
         };
         let (function, found) = match answer {
             Ok(Ok(function)) => (function, CU_GET_PROC_ADDRESS_SUCCESS),
@@ -93,8 +94,8 @@ impl Query {
 
     /// The driver's own `form`, if it has one and the query is its to answer. Asked for a version
     /// above its own, a driver fails or gives a variant with another prototype.
-    fn for_driver(self, driver: &Driver, form: Symbol) -> Option<Address> {
-        let version = self.version();
+    fn for_driver(self, form: Symbol) -> Option<Address> {
+        let (driver, version) = (driver::get().ok()?, self.version());
         driver.export(form).filter(|_| version <= driver.version() || version > NEWEST.api())
     }
 
@@ -125,10 +126,10 @@ impl Query {
     /// # Safety
     ///
     /// `name` is null or a C string.
-    unsafe fn ask_tables(self, driver: &Driver) -> Answer {
+    unsafe fn ask_tables(self) -> Answer {
         self.validate()?;
         // Which variant a later toolkit means cannot be known. Recent drivers answer the same.
-        if self.version() > NEWEST.api().max(driver.version()) {
+        if self.version() > NEWEST.api().max(driver::get().map_or(ApiVersion(0), Driver::version)) {
             return Err(CUDA_ERROR_INVALID_VALUE);
         }
         // SAFETY: the caller's, and it is not null.
@@ -161,7 +162,7 @@ impl Query {
     /// # Safety
     ///
     /// The driver has just given `result` for this query.
-    unsafe fn keep_in_the_loop(self, driver: &Driver, result: CUresult) -> CUresult {
+    unsafe fn keep_in_the_loop(self, result: CUresult) -> CUresult {
         if result != CUDA_SUCCESS || self.validate().is_err() {
             return result;
         }
@@ -169,7 +170,8 @@ impl Query {
         unsafe {
             let name = CStr::from_ptr(self.name);
             let is_ours = name == Symbol::cuGetProcAddress.c_name()
-                || (driver.is_capped() && name == Symbol::cuDriverGetVersion.c_name());
+                || (driver::get().is_ok_and(Driver::is_capped)
+                    && name == Symbol::cuDriverGetVersion.c_name());
             if is_ours
                 && !self.out.read().is_null()
                 && let Ok(symbol) = self.select()
