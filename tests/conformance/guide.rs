@@ -3,10 +3,11 @@
 use std::ffi::OsStr;
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::Command;
 use std::sync::LazyLock;
 
 use cushim_dev::{root, target_dir};
+use cushim_tests::Finish;
 
 /// The shell commands under a heading of a page.
 pub(crate) fn commands(page: &str, heading: &str) -> String {
@@ -66,11 +67,7 @@ impl Script {
     /// Its stdout. It panics unless the script succeeds.
     #[track_caller]
     pub(crate) fn run(mut self) -> String {
-        let output = self.0.stdin(Stdio::null()).output().unwrap();
-        let [stdout, stderr] =
-            [output.stdout, output.stderr].map(|it| String::from_utf8_lossy(&it).into_owned());
-        assert!(output.status.success(), "{:?}: {}\n{stdout}\n{stderr}", self.0, output.status);
-        stdout
+        self.0.finish_without_time_limit().stdout_of_success()
     }
 }
 

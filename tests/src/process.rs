@@ -1,4 +1,4 @@
-//! Runs a C client.
+//! The one way in which the tests run a process.
 
 use std::io::{Read, Seek};
 use std::path::Path;
@@ -39,9 +39,21 @@ pub struct Finished {
     pub stderr: String,
 }
 
+impl Finished {
+    /// Its stdout, whatever is on stderr. It panics unless the program has succeeded.
+    #[track_caller]
+    pub fn stdout_of_success(self) -> String {
+        assert!(self.status.success(), "{}\n{}\n{}", self.status, self.stdout, self.stderr);
+        self.stdout
+    }
+}
+
 pub trait Finish {
     /// Runs it to its end. It panics if that does not come.
     fn finish(&mut self) -> Finished;
+
+    /// Like [`Finish::finish`], for what builds or downloads, or may wait for a lock.
+    fn finish_without_time_limit(&mut self) -> Finished;
 
     /// Its stdout. It panics unless the program succeeds and leaves stderr empty.
     #[track_caller]
@@ -55,20 +67,34 @@ pub trait Finish {
 impl Finish for Command {
     #[track_caller]
     fn finish(&mut self) -> Finished {
-        let files = [(); 2].map(|()| tempfile::tempfile().expect("a temporary file"));
-        let [stdout, stderr] = files.each_ref().map(|file| file.try_clone().expect("a descriptor"));
-        let child = self.stdin(Stdio::null()).stdout(stdout).stderr(stderr).spawn();
-        let mut child = child.unwrap_or_else(|error| panic!("cannot run {self:?}: {error}"));
-        let status = child.wait_timeout(PATIENCE).expect("a child to wait for");
-        if status.is_none() {
-            child.kill().and_then(|()| child.wait()).expect("a child to kill");
-        }
-        let [stdout, stderr] = files.map(|mut file| {
-            let mut bytes = Vec::new();
-            file.rewind().and_then(|()| file.read_to_end(&mut bytes)).expect("a readable file");
-            String::from_utf8_lossy(&bytes).into_owned()
-        });
-        let Some(status) = status else { panic!("{self:?} hangs\n{stdout}\n{stderr}") };
-        Finished { status, stdout, stderr }
+        run(self, Some(PATIENCE))
     }
+
+    #[track_caller]
+    fn finish_without_time_limit(&mut self) -> Finished {
+        run(self, None)
+    }
+}
+
+#[track_caller]
+fn run(command: &mut Command, time_limit: Option<Duration>) -> Finished {
+    let files = [(); 2].map(|()| tempfile::tempfile().expect("a temporary file"));
+    let [stdout, stderr] = files.each_ref().map(|file| file.try_clone().expect("a descriptor"));
+    let child = command.stdin(Stdio::null()).stdout(stdout).stderr(stderr).spawn();
+    let mut child = child.unwrap_or_else(|error| panic!("cannot run {command:?}: {error}"));
+    let status = match time_limit {
+        Some(time_limit) => child.wait_timeout(time_limit),
+        None => child.wait().map(Some),
+    };
+    let status = status.expect("a child to wait for");
+    if status.is_none() {
+        child.kill().and_then(|()| child.wait()).expect("a child to kill");
+    }
+    let [stdout, stderr] = files.map(|mut file| {
+        let mut bytes = Vec::new();
+        file.rewind().and_then(|()| file.read_to_end(&mut bytes)).expect("a readable file");
+        String::from_utf8_lossy(&bytes).into_owned()
+    });
+    let Some(status) = status else { panic!("{command:?} hangs\n{stdout}\n{stderr}") };
+    Finished { status, stdout, stderr }
 }
