@@ -1,9 +1,6 @@
 //! The `cuda-shim` command. Each subcommand is one module with an `Args` and a `run`.
 
 pub mod check;
-pub mod compilers;
-pub mod constants;
-pub mod cudart;
 pub mod diff;
 pub mod doctor;
 pub mod gencode;
@@ -12,15 +9,13 @@ pub mod install;
 pub mod patch;
 pub mod run;
 pub mod symbol;
-pub mod target;
-pub mod text;
-pub mod walk;
 
 use std::io;
 use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{Parser, Subcommand};
+pub use cushim_inspect::{compilers, constants, cudart, target, text, walk};
 
 /// The missing loader for NVIDIA's CUDA driver.
 #[derive(Debug, Parser)]

@@ -10,10 +10,10 @@ use anyhow::{Context, Result, bail, ensure};
 use cushim_elf::{Elf, Kind, Source, is_elf};
 use zip::ZipArchive;
 
-use crate::check::facts::{Facts, Link};
-use crate::check::libraries;
 use crate::text::printable;
 use crate::walk::{self, Found};
+use cushim_inspect::Loader;
+use cushim_inspect::{Api, Link, Uses as Facts};
 
 /// The most that is unpacked from one wheel. The largest real ones hold about 4 GiB.
 const MAX_UNPACKED: u64 = 32 << 30;
@@ -27,6 +27,7 @@ pub(super) struct Subject {
     /// Its name in the wheel at `path`.
     pub(super) member: Option<String>,
     pub(super) facts: Facts,
+    pub(super) search_path: Option<cushim_elf::SearchPath>,
     /// What a dependency links, for a file that imports entry points and links nothing itself.
     pub(super) inherited_link: Option<Link>,
 }
@@ -50,6 +51,7 @@ pub(super) struct Inputs {
 struct Binary {
     facts: Facts,
     needed: Vec<OsString>,
+    search_path: Option<cushim_elf::SearchPath>,
 }
 
 impl Inputs {
@@ -72,7 +74,7 @@ impl Inputs {
             return if is_wheel { self.add_wheel(path, file) } else { Ok(()) };
         }
         ensure!(is_binary(&head), "not an ELF file, a fatbin or a wheel");
-        let Some(Binary { facts, .. }) = read_binary(&file, &head)? else {
+        let Some(Binary { facts, search_path, .. }) = read_binary(&file, &head)? else {
             ensure!(
                 !found.named,
                 "not a 64-bit program or shared library; check the one that it ends up in"
@@ -82,12 +84,18 @@ impl Inputs {
         self.examined += 1;
         let mut inherited_link = None;
         if lacks_link(&facts) {
-            libraries::each(path, |it| {
-                inherited_link = inherited_link.max(Link::among(&it.needed))
-            });
+            inherited_link = Loader::of_this_process()
+                .closure_of(path)
+                .and_then(|closure| closure.link(Api::Cuda));
         }
         if found.named || facts.uses_cuda() {
-            self.subjects.push(Subject { path: path.into(), member: None, facts, inherited_link });
+            self.subjects.push(Subject {
+                path: path.into(),
+                member: None,
+                facts,
+                search_path,
+                inherited_link,
+            });
         }
         Ok(())
     }
@@ -106,12 +114,18 @@ impl Inputs {
             let (path, binary) = (path.into(), scratch.read(&mut member, size));
             match binary {
                 Ok(None) => {}
-                Ok(Some(Binary { facts, needed: libraries })) => {
+                Ok(Some(Binary { facts, needed: libraries, search_path })) => {
                     self.examined += 1;
                     needed.insert(file_name(&name).to_owned(), libraries);
                     if facts.uses_cuda() {
                         let member = Some(name);
-                        self.subjects.push(Subject { path, member, facts, inherited_link: None });
+                        self.subjects.push(Subject {
+                            path,
+                            member,
+                            facts,
+                            search_path,
+                            inherited_link: None,
+                        });
                     }
                 }
                 Err(error) => self.failures.push(Failure { path, member: Some(name), error }),
@@ -128,7 +142,7 @@ impl Inputs {
 impl Subject {
     /// The library that its imports are bound to.
     pub(super) fn link(&self) -> Option<Link> {
-        self.facts.link.or(self.inherited_link)
+        self.facts.link(Api::Cuda).or(self.inherited_link)
     }
 }
 
@@ -170,7 +184,11 @@ impl Scratch {
 /// `None` for an ELF file that is never loaded beside a driver: an object, a cubin, a 32-bit file.
 fn read_binary(source: &dyn Source, head: &[u8]) -> Result<Option<Binary>> {
     if !is_elf(head) {
-        return Ok(Some(Binary { facts: Facts::of_fatbin(source)?, needed: Vec::new() }));
+        return Ok(Some(Binary {
+            facts: Facts::of_fatbin(source)?,
+            needed: Vec::new(),
+            search_path: None,
+        }));
     }
     const EM_CUDA: [u8; 2] = 190_u16.to_le_bytes();
     let mut machine = [0; 2];
@@ -184,9 +202,8 @@ fn read_binary(source: &dyn Source, head: &[u8]) -> Result<Option<Binary>> {
     if matches!(elf.kind, Kind::DebugOnly | Kind::Other) {
         return Ok(None);
     }
-    let mut facts = Facts::of_elf(&elf)?;
-    facts.find_dlsym(&elf)?;
-    Ok(Some(Binary { facts, needed: elf.needed }))
+    let facts = Facts::of(&elf)?;
+    Ok(Some(Binary { facts, needed: elf.needed, search_path: elf.search_path }))
 }
 
 /// What the member `name` links through the other members, which `needed` has by file name.
@@ -196,11 +213,15 @@ fn link_in_wheel(name: &OsStr, needed: &HashMap<OsString, Vec<OsString>>) -> Opt
         let libraries = needed.get(name).into_iter().flatten().map(OsString::as_os_str);
         pending.extend(libraries.filter(|library| seen.insert(*library)));
     }
-    seen.into_iter().filter_map(Link::named).max()
+    seen.into_iter()
+        .filter_map(Api::named)
+        .filter(|(api, _)| *api == Api::Cuda)
+        .map(|(_, link)| link)
+        .max()
 }
 
 fn lacks_link(facts: &Facts) -> bool {
-    facts.link.is_none() && facts.required().next().is_some()
+    facts.link(Api::Cuda).is_none() && facts.required().next().is_some()
 }
 
 fn is_binary(head: &[u8]) -> bool {

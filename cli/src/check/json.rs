@@ -6,12 +6,12 @@ use cushim_fatbin::{Entry, Fatbins, Kind};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::check::facts::{Import, Link};
 use crate::check::inputs::Failure;
 use crate::check::report::{self, Oldest, Report, Target, Verdict};
 use crate::check::text::patch_command;
 use crate::cudart::{Cudart, Linkage};
 use crate::text::printable;
+use cushim_inspect::{Api, Import, Link};
 
 #[derive(Serialize)]
 struct Document<'a> {
@@ -56,7 +56,7 @@ impl Serialize for File<'_> {
             "oldest_driver": { "bare": oldest(bare), "with_shim": oldest(with_shim) },
             "findings": findings,
             "fix": patch_command(subject).filter(|_| *verdict == Verdict::RunsWithShim),
-            "links": facts.link.map(|link| match link {
+            "links": facts.link(Api::Cuda).map(|link| match link {
                 Link::Driver => "driver",
                 Link::Shim => "shim",
             }),

@@ -10,18 +10,21 @@ use cushim_locate::{Host, Search, companions};
 use cushim_version::ApiVersion;
 use libloading::Library;
 
-use crate::check::facts::Facts;
+use crate::check::Mode;
 use crate::check::report::Oldest;
-use crate::check::{Mode, libraries};
 use crate::compilers;
+use cushim_inspect::Uses as Facts;
 
 /// The oldest driver that `program` and the libraries that it links need on this host: the value
 /// for `CUDA_SHIM_MIN_DRIVER`. `None` if they show no need, as for a script or an unreadable file.
 pub fn min_driver(program: &Path, mode: Mode) -> Option<ApiVersion> {
     let mut files = Vec::new();
-    libraries::each(program, |elf| files.extend(Facts::of_elf(elf)));
+    for (_, library) in cushim_inspect::Loader::of_this_process().closure_of(program)?.files() {
+        let Ok(file) = std::fs::File::open(&library.path) else { continue };
+        files.extend(cushim_elf::Elf::read(&file).ok().and_then(|elf| Facts::linked(&elf).ok()));
+    }
     let kernels_need = |gpus: &[Gpu]| {
-        let bounds = files.iter().filter_map(|it| it.kernels.oldest_driver(gpus));
+        let bounds = files.iter().filter_map(|it| it.kernels.oldest_driver(mode, gpus));
         bounds.map(|bound| bound.driver).max()
     };
     let at_least = files.iter().filter_map(|facts| Oldest::of(facts, mode, &[]).driver).max();

@@ -1,14 +1,10 @@
 //! `cuda-shim check`.
 //!
-//! [`inputs`] reads the [`facts`] of each file, [`report`] judges them, with the help of
-//! [`kernels`] and [`packaging`], and [`text`] or [`json`] prints the result.
+//! [`inputs`] reads the uses of each file, [`report`] judges them, with the help of
+//! [`packaging`], and [`text`] or [`json`] prints the result.
 
-mod facts;
-mod floor;
 mod inputs;
 mod json;
-mod kernels;
-mod libraries;
 mod min_driver;
 mod packaging;
 mod report;
@@ -20,10 +16,10 @@ use std::path::PathBuf;
 
 use anyhow::{Result, bail};
 use cushim_fatbin::Arch;
+pub use cushim_inspect::Mode;
 
 use crate::Outcome;
 use crate::check::inputs::Inputs;
-pub(crate) use crate::check::libraries::expand_origin;
 pub use crate::check::min_driver::min_driver;
 use crate::check::report::{Report, Target};
 use crate::target::Driver;
@@ -57,13 +53,6 @@ pub struct Args {
     json: bool,
 }
 
-/// Whether a program's calls reach the driver directly.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Mode {
-    Bare,
-    WithShim,
-}
-
 pub fn run(args: Args) -> Result<Outcome> {
     let gpus: BTreeSet<_> = args.gpus.iter().map(|arch| arch.gpu).collect();
     let target = Target { driver: args.driver, gpus: gpus.into_iter().collect() };
@@ -85,4 +74,9 @@ pub fn run(args: Args) -> Result<Outcome> {
     }
     let fails = reports.iter().any(|report| report.verdict.fails());
     Ok(if fails { Outcome::Finding } else { Outcome::Fine })
+}
+
+/// The entry of a search path as the loader reads it in `file`.
+pub(crate) fn expand_origin(entry: &std::ffi::OsStr, file: &std::path::Path) -> PathBuf {
+    cushim_inspect::Loader::of_this_process().expand(entry, file, cushim_elf::Machine::X86_64)
 }

@@ -7,15 +7,15 @@ use cushim_elf::{SearchPath, SearchTag};
 use cushim_locate::DRIVER_SONAME;
 
 use crate::check::expand_origin;
-use crate::check::facts::Link;
 use crate::check::inputs::Subject;
 use crate::check::report::{Finding, Topic, Verdict};
 use crate::patch::is_stub_directory;
 use crate::text::{list, printable};
+use cushim_inspect::{Api, Link};
 
 pub(super) fn findings(subject: &Subject) -> Vec<Finding> {
     let mut findings = Vec::from_iter(link(subject));
-    if let Some(search_path) = &subject.facts.search_path {
+    if let Some(search_path) = &subject.search_path {
         findings.extend(stub_directories(subject, search_path));
         findings.extend(rpath(subject, search_path));
     }
@@ -23,7 +23,7 @@ pub(super) fn findings(subject: &Subject) -> Vec<Finding> {
 }
 
 fn link(subject: &Subject) -> Option<Finding> {
-    let (topic, verdict, message) = match subject.facts.link {
+    let (topic, verdict, message) = match subject.facts.link(Api::Cuda) {
         Some(Link::Shim) => return None,
         Some(Link::Driver) => (
             Topic::HardDependency,
@@ -56,7 +56,7 @@ fn stub_directories(subject: &Subject, search_path: &SearchPath) -> Vec<Finding>
     });
     let stubs = search_path.directories.iter().filter(|entry| is_stub_directory(entry));
     let finding = |entry| {
-        let is_loaded = subject.facts.link == Some(Link::Driver)
+        let is_loaded = subject.facts.link(Api::Cuda) == Some(Link::Driver)
             && deciding == Some(entry)
             && holds_a_driver(subject, entry);
         let (verdict, consequence) = if is_loaded {

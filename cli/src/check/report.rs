@@ -2,16 +2,15 @@
 
 use cushim_abi::{Route, Symbol};
 use cushim_fatbin::Gpu;
-use cushim_version::ApiVersion;
-use serde::Serialize;
 
-use crate::check::facts::{Facts, Link};
-use crate::check::floor::{Bound, Cause, Floor};
 use crate::check::inputs::Subject;
 use crate::check::{Mode, packaging};
 use crate::compilers;
 use crate::target::Driver;
 use crate::text::list;
+use cushim_inspect::check::floors;
+pub(super) use cushim_inspect::check::{Finding, Oldest, Topic, Verdict};
+use cushim_inspect::{Link, Uses as Facts};
 
 /// Where the files are to run. What is not named is taken to be whatever suits them.
 pub(super) struct Target {
@@ -27,48 +26,6 @@ pub(super) struct Report {
     pub(super) with_shim: Oldest,
     /// Worst first.
     pub(super) findings: Vec<Finding>,
-}
-
-/// From best to worst.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "kebab-case")]
-pub(super) enum Verdict {
-    Runs,
-    Unknown,
-    /// It fails as it stands, and `patch --use-shim` cures that.
-    RunsWithShim,
-    WillNotRun,
-}
-
-#[derive(Debug, Serialize)]
-pub(super) struct Finding {
-    pub(super) topic: Topic,
-    /// What the file's verdict would be for this finding alone. For a warning it is `Runs`.
-    pub(super) verdict: Verdict,
-    pub(super) message: String,
-}
-
-#[derive(Clone, Copy, Debug, Serialize)]
-#[serde(rename_all = "kebab-case")]
-pub(super) enum Topic {
-    Import,
-    Cudart,
-    Gpu,
-    Kernels,
-    RunTimeLookup,
-    RunTimeCompilation,
-    MissingLink,
-    StubDirectory,
-    HardDependency,
-    Rpath,
-}
-
-/// The oldest driver that a file needs.
-#[derive(Debug, Default)]
-pub(super) struct Oldest {
-    /// `None` if nothing that can be seen in the file sets a floor.
-    pub(super) driver: Option<ApiVersion>,
-    pub(super) set_by: Vec<Cause>,
 }
 
 impl Report {
@@ -97,24 +54,6 @@ impl Report {
             findings,
             subject,
         }
-    }
-}
-
-impl Oldest {
-    pub(super) fn of(facts: &Facts, mode: Mode, gpus: &[Gpu]) -> Oldest {
-        let import = |symbol: Symbol| Bound {
-            driver: match mode {
-                Mode::Bare => symbol.introduced(),
-                Mode::WithShim => cushim_abi::oldest_driver(symbol),
-            },
-            cause: Cause::Import(symbol),
-        };
-        let mut bounds: Vec<_> = floors(facts, gpus).map(|(_, floor)| floor.oldest()).collect();
-        bounds.extend(facts.kernels.oldest_driver(gpus));
-        bounds.extend(facts.required().map(import));
-        let driver = bounds.iter().map(|bound| bound.driver).max().filter(|driver| driver.0 > 0);
-        let highest = bounds.iter().filter(|bound| Some(bound.driver) == driver);
-        Oldest { driver, set_by: highest.map(|bound| bound.cause).collect() }
     }
 }
 
@@ -148,16 +87,6 @@ fn import(symbol: Symbol, subject: &Subject, driver: Option<Driver>) -> Option<F
     Some(Finding::new(Topic::Import, verdict, message))
 }
 
-/// The floors that no shim can lower, but for the kernels'.
-fn floors(facts: &Facts, gpus: &[Gpu]) -> impl Iterator<Item = (Topic, Floor)> {
-    let cudart =
-        facts.cudart.map(|it| (Topic::Cudart, Floor::at(it.needs, Cause::Cudart(it.needs))));
-    let gpus = gpus.iter().map(|&gpu| {
-        (Topic::Gpu, Floor::at(compilers::first_driver_for(gpu.into()), Cause::Gpu(gpu)))
-    });
-    cudart.into_iter().chain(gpus)
-}
-
 /// What the file decides only as it runs.
 fn out_of_sight(facts: &Facts, target: &Target) -> Vec<Finding> {
     let mut findings = Vec::new();
@@ -183,17 +112,4 @@ fn out_of_sight(facts: &Facts, target: &Target) -> Vec<Finding> {
         add(Topic::Kernels, verdict, message);
     }
     findings
-}
-
-impl Verdict {
-    pub(super) fn fails(self) -> bool {
-        self >= Verdict::RunsWithShim
-    }
-}
-
-impl Finding {
-    /// Names in `message` come from the file, so it is made safe to print here.
-    pub(super) fn new(topic: Topic, verdict: Verdict, message: String) -> Finding {
-        Finding { topic, verdict, message: crate::text::printable(message) }
-    }
 }

@@ -8,13 +8,13 @@ use anstyle::{AnsiColor, Style};
 use cushim_fatbin::{Compression, Kind};
 use cushim_version::ApiVersion;
 
-use crate::check::facts::Link;
-use crate::check::floor::Cause;
 use crate::check::inputs::{Failure, Subject};
-use crate::check::kernels::Kernels;
 use crate::check::report::{Oldest, Report, Target, Verdict};
 use crate::cudart::Linkage;
 use crate::text::{list, printable, shell_word};
+use cushim_inspect::Kernels;
+use cushim_inspect::Link;
+use cushim_inspect::check::Cause;
 
 /// How many of the things that set a floor are named.
 const MAX_CAUSES: usize = 3;

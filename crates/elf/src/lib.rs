@@ -6,6 +6,7 @@
 //! An edit has three steps. [`Elf`] reads. [`Edit`] collects what should change and turns it into
 //! a [`Plan`], without side effects. The plan then writes a new file; the old one is only read.
 
+mod binding;
 mod copy;
 mod dynamic;
 mod dynstr;
@@ -23,6 +24,7 @@ mod versions;
 
 pub use goblin::elf::{ProgramHeader, SectionHeader};
 
+pub use crate::binding::{Export, Reference, SymbolVersion, SymbolVersions};
 pub use crate::edit::{Change, Edit};
 pub use crate::error::{Error, Result};
 pub use crate::plan::Plan;

@@ -8,7 +8,9 @@ use std::os::unix::ffi::OsStrExt;
 use goblin::elf::dynamic::*;
 use goblin::elf::header::*;
 use goblin::elf::program_header::{PT_DYNAMIC, PT_INTERP, PT_LOAD};
-use goblin::elf::section_header::{SHF_ALLOC, SHF_TLS, SHN_XINDEX, SHT_DYNAMIC, SHT_NOBITS};
+use goblin::elf::section_header::{
+    SHF_ALLOC, SHF_TLS, SHN_XINDEX, SHT_DYNAMIC, SHT_NOBITS, SHT_PROGBITS,
+};
 use goblin::elf::{ProgramHeader, SectionHeader};
 use scroll::Pread;
 
@@ -117,22 +119,64 @@ impl<'a> Elf<'a> {
             Kind::Other => &read_sections(self.reader, &self.header)?,
             _ => &self.sections,
         };
+        let Some(mut names) = self.section_names(sections)? else { return Ok(Vec::new()) };
+        let mut found = Vec::new();
+        for section in sections.iter().filter(|section| section.sh_type != SHT_NOBITS) {
+            if names.is(section.sh_name as u64, name.as_bytes())? {
+                found.push(self.reader.range(section.sh_offset, section.sh_size, name)?);
+            }
+        }
+        Ok(found)
+    }
+
+    /// Where in the file the loaded sections are that hold data, but for those named in `except`.
+    pub fn data_sections(&self, except: &[&str]) -> Result<Vec<Range<u64>>> {
+        let mut names = self.section_names(&self.sections)?;
+        let mut found = Vec::new();
+        'sections: for section in &self.sections {
+            if section.sh_type != SHT_PROGBITS || !section.is_alloc() || section.is_executable() {
+                continue;
+            }
+            if let Some(names) = &mut names {
+                for name in except {
+                    if names.is(section.sh_name as u64, name.as_bytes())? {
+                        continue 'sections;
+                    }
+                }
+            }
+            found.push(self.reader.range(section.sh_offset, section.sh_size, "a data section")?);
+        }
+        Ok(found)
+    }
+
+    fn section_names(&self, sections: &[SectionHeader]) -> Result<Option<Strings<'a>>> {
         let index = match (u32::from(self.header.e_shstrndx), sections.first()) {
-            (0, _) | (_, None) => return Ok(Vec::new()),
+            (0, _) | (_, None) => return Ok(None),
             (SHN_XINDEX, Some(first)) => first.sh_link,
             (index, _) => index,
         };
         let table = sections.get(index as usize);
         let table = table.ok_or_else(|| malformed("the table of section names is missing"))?;
         let table = self.reader.range(table.sh_offset, table.sh_size, "the section name table")?;
-        let mut names = Strings::new(self.reader, table);
-        let mut found = Vec::new();
-        for section in sections.iter().filter(|it| it.sh_type != SHT_NOBITS) {
-            if names.is(section.sh_name as u64, name.as_bytes())? {
-                found.push(self.reader.range(section.sh_offset, section.sh_size, name)?);
-            }
-        }
-        Ok(found)
+        Ok(Some(Strings::new(self.reader, table)))
+    }
+
+    /// Whether it was linked with `-z nodefaultlib`, which keeps the loader from the system's
+    /// directories.
+    pub fn skips_system_directories(&self) -> bool {
+        self.tag(DT_FLAGS_1).is_some_and(|flags| flags & DF_1_NODEFLIB != 0)
+    }
+
+    /// Whether it has a dependency or a relocation. A file with neither can call nothing.
+    pub fn reaches_out(&self) -> bool {
+        [DT_NEEDED, DT_RELA, DT_JMPREL].into_iter().any(|tag| self.tag(tag).is_some())
+    }
+
+    /// Whether it was linked with `-z now`, so that each import must exist for it to load.
+    pub fn binds_now(&self) -> bool {
+        self.tag(DT_BIND_NOW).is_some()
+            || self.tag(DT_FLAGS).is_some_and(|flags| flags & DF_BIND_NOW != 0)
+            || self.tag(DT_FLAGS_1).is_some_and(|flags| flags & DF_1_NOW != 0)
     }
 
     /// Whether the file has section headers, which the loader does not need.

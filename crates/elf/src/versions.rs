@@ -4,7 +4,7 @@ use goblin::elf::dynamic::{DT_VERDEF, DT_VERNEED};
 
 use crate::{Elf, Result, limits};
 
-const WHAT: &str = "a symbol version table";
+pub(crate) const WHAT: &str = "a symbol version table";
 
 #[derive(Default)]
 pub(crate) struct Versions {
@@ -45,7 +45,7 @@ impl Elf<'_> {
 
     /// A list of records of `N` words, the last of which is the distance to the next record.
     /// The loader, too, follows these links and ignores the counts.
-    fn chain<const N: usize>(
+    pub(crate) fn chain<const N: usize>(
         &self,
         mut offset: u64,
         total: &mut u64,

@@ -1,1 +1,25 @@
 //! What a file uses of CUDA, where its dependencies resolve, and what driver it needs.
+//!
+//! [`Uses`] is the one answer to what a file asks of the driver, and [`Loader`] the one answer to
+//! where its dependencies are. `check`, `patch` and `run` share them. [`check`] judges whole trees
+//! with their help. Nothing here runs a file that it reads, or prints.
+
+mod api;
+pub mod check;
+pub mod compilers;
+pub mod constants;
+pub mod cudart;
+mod loader;
+mod provider;
+mod ptx;
+pub mod target;
+pub mod text;
+mod uses;
+pub mod walk;
+
+pub use crate::api::{Api, Link};
+pub use crate::check::{Mode, Oldest};
+pub use crate::loader::{Closure, Entry, FoundBy, Loader, Object, Places, Resolved};
+pub use crate::provider::{Provider, is_stub_directory};
+pub use crate::ptx::Ptx;
+pub use crate::uses::{Import, Kernels, Uses};

@@ -78,7 +78,7 @@ fn find_static(elf: &Elf) -> Result<Option<Cudart>> {
 }
 
 /// What the runtime of this name needs, if the name is cudart's. Wheels add a hash to it.
-fn from_soname(name: &OsStr) -> Option<Option<ApiVersion>> {
+pub(crate) fn from_soname(name: &OsStr) -> Option<Option<ApiVersion>> {
     let name = name.to_str()?.rsplit('/').next()?;
     let (hash, version) = name.strip_prefix("libcudart")?.split_once(".so")?;
     if !(hash.is_empty() || hash.starts_with(['-', '.'])) {

@@ -5,7 +5,11 @@ use std::ops::{ControlFlow, Range};
 use cushim_elf::{Elf, Result};
 
 /// The longest string that [`scan`] shows whole.
-pub const LONGEST: usize = 128;
+pub const LONGEST: usize = 256;
+
+/// Large sections that hold kernels or unwinding tables, and none of the program's own strings.
+const WITHOUT_STRINGS: &[&str] =
+    &[".nv_fatbin", "__nv_relfatbin", ".eh_frame", ".eh_frame_hdr", ".gcc_except_table"];
 
 /// Small enough to stay in the processor's cache between the read and the search.
 const BLOCK: u64 = 128 << 10;
@@ -15,7 +19,7 @@ const BLOCK: u64 = 128 << 10;
 /// The last block comes first, because linkers put what they take from archives at the end.
 pub fn scan<T>(elf: &Elf, mut visit: impl FnMut(&[u8]) -> ControlFlow<T>) -> Result<Option<T>> {
     let mut block = Vec::new();
-    for range in ranges(elf, &[".rodata"])? {
+    for range in data(elf)? {
         for index in (0..(range.end - range.start).div_ceil(BLOCK)).rev() {
             let start = range.start + index * BLOCK;
             block.resize((range.end - start).min(BLOCK + LONGEST as u64) as usize, 0);
@@ -29,18 +33,32 @@ pub fn scan<T>(elf: &Elf, mut visit: impl FnMut(&[u8]) -> ControlFlow<T>) -> Res
 }
 
 /// Where in the file the sections of these names are; without section headers, all that is loaded.
-///
-/// The ranges do not overlap, so no file can have itself read more than once.
 pub fn ranges(elf: &Elf, names: &[&str]) -> Result<Vec<Range<u64>>> {
-    let mut ranges = Vec::new();
-    if elf.has_sections() {
-        for name in names {
-            ranges.extend(elf.sections_named(name)?);
-        }
-    } else {
-        let filled = elf.load_segments().filter(|segment| segment.p_filesz > 0);
-        ranges.extend(filled.map(|it| it.p_offset..it.p_offset + it.p_filesz));
+    if !elf.has_sections() {
+        return Ok(loaded(elf));
     }
+    let mut ranges = Vec::new();
+    for name in names {
+        ranges.extend(elf.sections_named(name)?);
+    }
+    Ok(merged(ranges))
+}
+
+/// Where in the file its strings may be: in any loaded data, whatever the section is called.
+pub fn data(elf: &Elf) -> Result<Vec<Range<u64>>> {
+    if !elf.has_sections() {
+        return Ok(loaded(elf));
+    }
+    Ok(merged(elf.data_sections(WITHOUT_STRINGS)?))
+}
+
+fn loaded(elf: &Elf) -> Vec<Range<u64>> {
+    let filled = elf.load_segments().filter(|segment| segment.p_filesz > 0);
+    merged(filled.map(|segment| segment.p_offset..segment.p_offset + segment.p_filesz).collect())
+}
+
+/// Ranges that do not overlap, so that no file can have itself read more than once.
+fn merged(mut ranges: Vec<Range<u64>>) -> Vec<Range<u64>> {
     ranges.sort_by_key(|range| range.start);
     ranges.dedup_by(|next, kept| {
         let overlaps = next.start < kept.end;
@@ -49,5 +67,5 @@ pub fn ranges(elf: &Elf, names: &[&str]) -> Result<Vec<Range<u64>>> {
         }
         overlaps
     });
-    Ok(ranges)
+    ranges
 }

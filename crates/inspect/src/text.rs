@@ -4,7 +4,8 @@ use std::ffi::OsStr;
 use std::fmt::Write;
 use std::os::unix::ffi::OsStrExt;
 
-/// `path` for a message or a JSON string: control characters and invalid UTF-8 become `\xNN`.
+/// `path` for a message or a JSON string: control characters, bidirectional ones included, and
+/// invalid UTF-8 become `\xNN`.
 pub fn printable(path: impl AsRef<OsStr>) -> String {
     escape(path.as_ref().as_bytes(), &[])
 }
@@ -35,7 +36,7 @@ fn escape(bytes: &[u8], also: &[char]) -> String {
     let mut text = String::new();
     for chunk in bytes.utf8_chunks() {
         for character in chunk.valid().chars() {
-            if character.is_control() || also.contains(&character) {
+            if character.is_control() || reorders_text(character) || also.contains(&character) {
                 push_hex(&mut text, character.encode_utf8(&mut [0; 4]).as_bytes());
             } else {
                 text.push(character);
@@ -44,6 +45,11 @@ fn escape(bytes: &[u8], also: &[char]) -> String {
         push_hex(&mut text, chunk.invalid());
     }
     text
+}
+
+/// Unicode's bidirectional controls and separators, with which a name can pass for another.
+fn reorders_text(character: char) -> bool {
+    matches!(character, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
 #[cfg(test)]
@@ -55,6 +61,7 @@ mod tests {
     #[test]
     fn printable_keeps_text_and_escapes_the_rest() {
         assert_eq!(printable(OsStr::from_bytes(b"/a b/\xc3\xa9\n\xff")), r"/a b/é\x0a\xff");
+        assert_eq!(printable("a\u{202e}os.b"), r"a\xe2\x80\xaeos.b");
     }
 
     #[test]

@@ -6,28 +6,35 @@ use cushim_abi::Symbol;
 use cushim_fatbin::{Arch, Gpu, Kind, Version};
 use cushim_version::ApiVersion;
 
-use crate::check::report::Verdict;
+use crate::check::finding::Verdict;
 use crate::target::Driver;
 
 /// Newer than any driver.
 pub(super) const NEVER: ApiVersion = ApiVersion(u32::MAX);
 
+/// Whether a program's calls reach the driver directly.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mode {
+    Bare,
+    WithShim,
+}
+
 /// Below `possible` it fails, and from `certain` on it works. In between, nobody has tried.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Floor {
-    pub(super) possible: Bound,
-    pub(super) certain: Bound,
+pub struct Floor {
+    pub possible: Bound,
+    pub certain: Bound,
 }
 
 /// Ordered by driver.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Bound {
-    pub(super) driver: ApiVersion,
-    pub(super) cause: Cause,
+pub struct Bound {
+    pub driver: ApiVersion,
+    pub cause: Cause,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Cause {
+pub enum Cause {
     Import(Symbol),
     Cudart(Option<ApiVersion>),
     Gpu(Gpu),
@@ -44,11 +51,11 @@ pub(super) enum Cause {
 
 impl Floor {
     /// `cause` needs exactly `driver`. `None` is a driver that is not known.
-    pub(super) fn at(driver: Option<ApiVersion>, cause: Cause) -> Floor {
+    pub fn at(driver: Option<ApiVersion>, cause: Cause) -> Floor {
         Floor::between(driver.unwrap_or(ApiVersion(0)), driver.unwrap_or(NEVER), cause)
     }
 
-    pub(super) fn between(possible: ApiVersion, certain: ApiVersion, cause: Cause) -> Floor {
+    pub fn between(possible: ApiVersion, certain: ApiVersion, cause: Cause) -> Floor {
         Floor {
             possible: Bound { driver: possible, cause },
             certain: Bound { driver: certain, cause },
@@ -56,7 +63,7 @@ impl Floor {
     }
 
     /// For what needs both.
-    pub(super) fn and(self, other: Floor) -> Floor {
+    pub fn and(self, other: Floor) -> Floor {
         Floor {
             possible: self.possible.max(other.possible),
             certain: self.certain.max(other.certain),
@@ -64,7 +71,7 @@ impl Floor {
     }
 
     /// For what needs either.
-    pub(super) fn or(self, other: Floor) -> Floor {
+    pub fn or(self, other: Floor) -> Floor {
         Floor {
             possible: self.possible.min(other.possible),
             certain: self.certain.min(other.certain),
@@ -72,12 +79,12 @@ impl Floor {
     }
 
     /// The driver to ask for: the oldest that is certain, if any is.
-    pub(super) fn oldest(self) -> Bound {
+    pub fn oldest(self) -> Bound {
         if self.certain.driver == NEVER { self.possible } else { self.certain }
     }
 
     /// The verdict on `driver`, or else on the newest driver that there will ever be.
-    pub(super) fn verdict(self, driver: Option<Driver>) -> Verdict {
+    pub fn verdict(self, driver: Option<Driver>) -> Verdict {
         match driver {
             _ if self.certain.driver != NEVER
                 && driver.is_none_or(|it| it.offers >= self.certain.driver) =>
@@ -92,7 +99,7 @@ impl Floor {
     }
 
     /// Why it is not certain to work on `driver`.
-    pub(super) fn explain(self, driver: Option<Driver>) -> String {
+    pub fn explain(self, driver: Option<Driver>) -> String {
         let Floor { possible, certain } = self;
         if driver.is_some_and(|it| it.offers < possible.driver) {
             let at_least = if certain.driver > possible.driver { " at least" } else { "" };

@@ -2,38 +2,21 @@
 
 use std::collections::BTreeSet;
 
-use cushim_fatbin::{Compression, Entry, Fatbin, Fatbins, Gpu, Kind};
+use cushim_fatbin::{Compression, Entry, Fatbin, Gpu, Kind};
 use cushim_version::ApiVersion;
 
-use crate::check::floor::{Bound, Cause, Floor, NEVER};
-use crate::check::report::{Finding, Topic, Verdict};
+use crate::check::finding::{Finding, Topic, Verdict};
+use crate::check::floor::{Bound, Cause, Floor, Mode, NEVER};
 use crate::compilers::{self, ABI_8_TOOLKIT, ZSTD_DRIVER};
 use crate::target::Driver;
 use crate::text::list;
+use crate::uses::{Kernels, with_code};
 
 const ANY: ApiVersion = ApiVersion(0);
 
-#[derive(Debug, Default)]
-pub(super) struct Kernels {
-    pub(super) fatbins: Fatbins,
-    /// What `nvcc -rdc` linked its cubins from. The driver links these anew if no cubin suits.
-    pub(super) relocatable: Fatbins,
-}
-
 impl Kernels {
-    pub(super) fn is_empty(&self) -> bool {
-        with_code(&self.fatbins).next().is_none()
-    }
-
-    /// The entries that stand for code.
-    pub(super) fn entries(&self) -> impl Iterator<Item = &Entry> {
-        let linked = with_code(&self.fatbins).flat_map(|(fatbin, _)| &fatbin.entries);
-        let sources = with_code(&self.relocatable).flat_map(|(fatbin, _)| &fatbin.entries);
-        linked.filter(|it| it.kind != Kind::Index).chain(sources.filter(|it| it.kind == Kind::Ptx))
-    }
-
     /// The oldest driver that loads them on each of `gpus`, or on any one GPU if there are none.
-    pub(super) fn oldest_driver(&self, gpus: &[Gpu]) -> Option<Bound> {
+    pub fn oldest_driver(&self, _mode: Mode, gpus: &[Gpu]) -> Option<Bound> {
         let oldest = |&gpu: &Gpu| OnGpu::new(self, gpu).oldest();
         if gpus.is_empty() {
             self.built_for().iter().filter_map(oldest).min()
@@ -42,7 +25,7 @@ impl Kernels {
         }
     }
 
-    pub(super) fn findings(&self, driver: Option<Driver>, gpus: &[Gpu]) -> Vec<Finding> {
+    pub fn findings(&self, driver: Option<Driver>, gpus: &[Gpu]) -> Vec<Finding> {
         if gpus.is_empty() {
             return self.on_any_gpu(driver).into_iter().collect();
         }
@@ -54,7 +37,7 @@ impl Kernels {
     }
 
     /// A warning that names the GPUs on which `driver` cannot be trusted to load them.
-    pub(super) fn left_behind(&self, driver: Driver) -> Option<Finding> {
+    pub fn left_behind(&self, driver: Driver) -> Option<Finding> {
         if self.is_empty() {
             return None;
         }
@@ -189,8 +172,4 @@ fn cubin_floor(entry: &Entry, gpu: Gpu) -> Floor {
         _ => NEVER,
     };
     Floor::between(ANY, certain, Cause::CubinAbi(entry.version.minor))
-}
-
-fn with_code(fatbins: &Fatbins) -> impl Iterator<Item = (&Fatbin, usize)> {
-    fatbins.iter().filter(|(fatbin, _)| fatbin.has_code)
 }

@@ -30,7 +30,7 @@ pub struct Compiler {
 /// Oldest first.
 pub fn all() -> &'static [Compiler] {
     static ALL: LazyLock<Vec<Compiler>> = LazyLock::new(|| {
-        parse(include_str!("../../symbols/compilers.toml")).expect("the committed file is valid")
+        parse(include_str!("../../../symbols/compilers.toml")).expect("the committed file is valid")
     });
     &ALL
 }

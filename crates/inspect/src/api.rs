@@ -1,0 +1,114 @@
+//! The driver's libraries that programs use, and the shim's counterpart of each.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Api {
+    Cuda,
+    Nvml,
+    Nvcuvid,
+    Encode,
+    OpticalFlow,
+    Optix,
+}
+
+/// Whose library a file depends on for an [`Api`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Link {
+    Driver,
+    Shim,
+}
+
+impl Api {
+    pub const ALL: [Api; 6] =
+        [Api::Cuda, Api::Nvml, Api::Nvcuvid, Api::Encode, Api::OpticalFlow, Api::Optix];
+
+    /// The soname of the driver's library.
+    pub fn soname(self) -> &'static str {
+        match self {
+            Api::Cuda => "libcuda.so.1",
+            Api::Nvml => "libnvidia-ml.so.1",
+            Api::Nvcuvid => "libnvcuvid.so.1",
+            Api::Encode => "libnvidia-encode.so.1",
+            Api::OpticalFlow => "libnvidia-opticalflow.so.1",
+            Api::Optix => "libnvoptix.so.1",
+        }
+    }
+
+    /// The soname of the shim's library: for the video and OptiX libraries, a forwarder.
+    pub fn shim_soname(self) -> &'static str {
+        match self {
+            Api::Cuda => "libcuda_shim.so.1",
+            Api::Nvml => "libnvml_shim.so.1",
+            Api::Nvcuvid => "libnvcuvid_shim.so.1",
+            Api::Encode => "libnvidia-encode_shim.so.1",
+            Api::OpticalFlow => "libnvidia-opticalflow_shim.so.1",
+            Api::Optix => "libnvoptix_shim.so.1",
+        }
+    }
+
+    /// What a soname or a dependency stands for. It may be a path, and have any version or none.
+    pub fn named(library: &OsStr) -> Option<(Api, Link)> {
+        let name = library.as_bytes().rsplit(|&byte| byte == b'/').next()?;
+        for api in Api::ALL {
+            if name == api.shim_soname().as_bytes() {
+                return Some((api, Link::Shim));
+            }
+            match name.strip_prefix(api.link_name().as_bytes()) {
+                Some([]) => return Some((api, Link::Driver)),
+                Some([b'.', version @ ..]) if version.iter().all(is_part_of_a_version) => {
+                    return Some((api, Link::Driver));
+                }
+                _ => {}
+            }
+        }
+        None
+    }
+
+    /// The name of the driver's library with no version.
+    pub(crate) fn link_name(self) -> &'static str {
+        self.soname().trim_end_matches(".1")
+    }
+
+    /// Whether `name` is named like one of its functions.
+    pub(crate) fn may_export(self, name: &str) -> bool {
+        match self {
+            // cuFile's functions are named the same way, and come from a library of their own.
+            Api::Cuda => starts_with_word(name, "cu") && !name.starts_with("cuFile"),
+            Api::Nvml => starts_with_word(name, "nvml"),
+            Api::Nvcuvid => starts_with_word(name, "cuvid"),
+            Api::Encode => name.starts_with("NvEncodeAPI"),
+            Api::OpticalFlow => {
+                name.starts_with("NvOFAPI") || name == "NvOFGetMaxSupportedApiVersion"
+            }
+            Api::Optix => name == "optixQueryFunctionTable",
+        }
+    }
+}
+
+fn is_part_of_a_version(byte: &u8) -> bool {
+    byte.is_ascii_digit() || *byte == b'.'
+}
+
+/// Whether `word` is the first word of a name in camel case.
+pub(crate) fn starts_with_word(name: &str, word: &str) -> bool {
+    let next = name.strip_prefix(word).and_then(|rest| rest.bytes().next());
+    next.is_some_and(|letter| letter.is_ascii_uppercase())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names() {
+        let check =
+            |name: &str, expected| assert_eq!(Api::named(name.as_ref()), expected, "{name}");
+        check("libcuda.so", Some((Api::Cuda, Link::Driver)));
+        check("/usr/lib/libcuda.so.535.104.05", Some((Api::Cuda, Link::Driver)));
+        check("libnvidia-encode_shim.so.1", Some((Api::Encode, Link::Shim)));
+        check("libcuda.so.bak", None);
+        check("libcudart.so.12", None);
+    }
+}

@@ -1,0 +1,46 @@
+//! The oldest driver that a file needs.
+
+use cushim_abi::Symbol;
+use cushim_fatbin::Gpu;
+use cushim_version::ApiVersion;
+
+use crate::check::finding::Topic;
+use crate::check::floor::{Bound, Cause, Floor, Mode};
+use crate::compilers;
+use crate::uses::Uses;
+
+/// The oldest driver that a file needs.
+#[derive(Debug, Default)]
+pub struct Oldest {
+    /// `None` if nothing that can be seen in the file sets a floor.
+    pub driver: Option<ApiVersion>,
+    pub set_by: Vec<Cause>,
+}
+
+impl Oldest {
+    pub fn of(uses: &Uses, mode: Mode, gpus: &[Gpu]) -> Oldest {
+        let import = |symbol: Symbol| Bound {
+            driver: match mode {
+                Mode::Bare => symbol.introduced(),
+                Mode::WithShim => cushim_abi::oldest_driver(symbol),
+            },
+            cause: Cause::Import(symbol),
+        };
+        let mut bounds: Vec<_> = floors(uses, gpus).map(|(_, floor)| floor.oldest()).collect();
+        bounds.extend(uses.kernels.oldest_driver(mode, gpus));
+        bounds.extend(uses.required().map(import));
+        let driver = bounds.iter().map(|bound| bound.driver).max().filter(|driver| driver.0 > 0);
+        let highest = bounds.iter().filter(|bound| Some(bound.driver) == driver);
+        Oldest { driver, set_by: highest.map(|bound| bound.cause).collect() }
+    }
+}
+
+/// The floors that no shim can lower, but for the kernels'.
+pub fn floors(uses: &Uses, gpus: &[Gpu]) -> impl Iterator<Item = (Topic, Floor)> {
+    let cudart =
+        uses.cudart.map(|it| (Topic::Cudart, Floor::at(it.needs, Cause::Cudart(it.needs))));
+    let gpus = gpus.iter().map(|&gpu| {
+        (Topic::Gpu, Floor::at(compilers::first_driver_for(gpu.into()), Cause::Gpu(gpu)))
+    });
+    cudart.into_iter().chain(gpus)
+}

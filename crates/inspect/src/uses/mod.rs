@@ -1,0 +1,225 @@
+//! What one file asks of the driver, as read from the file alone.
+
+mod kernels;
+mod strings;
+
+use std::collections::BTreeSet;
+
+use anyhow::Result;
+use cushim_abi::Symbol;
+use cushim_elf::{Elf, Kind, Source};
+
+use crate::api::{Api, Link, starts_with_word};
+use crate::cudart::{self, Cudart, Linkage};
+use crate::provider::Provider;
+pub use crate::uses::kernels::Kernels;
+pub(crate) use crate::uses::kernels::with_code;
+use crate::uses::strings::Strings;
+
+#[derive(Debug, Default)]
+pub struct Uses {
+    /// What the file is, if it provides an API. Then it uses none.
+    pub provider: Option<Provider>,
+    /// The entry points of CUDA that it imports.
+    pub imports: Vec<Import>,
+    /// Imports that are named like entry points and are in no table.
+    pub foreign_imports: Vec<String>,
+    /// Go programs have these with no dependency on NVML, which they open themselves.
+    pub nvml_imports: Vec<cushim_elf::Import>,
+    pub cudart: Option<Cudart>,
+    /// The functions of a shared cudart that it imports.
+    pub cudart_imports: Vec<String>,
+    pub kernels: Kernels,
+    /// An import through which it finds entry points at run time.
+    pub looks_up: Option<String>,
+    /// An import through which it compiles kernels at run time.
+    pub compiles: Option<String>,
+    /// Whether all that it can get from compiling is PTX.
+    pub compiles_to_ptx: bool,
+    /// An import through which it loads kernels from wherever it likes.
+    pub loads: Option<String>,
+    /// In NVRTC, the name of the library of built-in functions that it opens.
+    pub nvrtc_builtins: Option<String>,
+    /// Whether it can open a library whose name it computes, is given, or keeps compressed.
+    pub may_hide_names: bool,
+    /// In the order of its dependencies.
+    links: Vec<(Api, Link)>,
+    imported: BTreeSet<Api>,
+    opened: BTreeSet<Api>,
+    /// An import through which it opens libraries or looks into them.
+    opener: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Import {
+    pub symbol: Symbol,
+    pub weak: bool,
+}
+
+// These are prefixes of imports.
+const OF_INTEREST: &[&str] = &["cu", "nv", "__nv", "Nv", "optix"];
+const LOOKS_UP: &[&str] = &["cuGetProcAddress", "cudaGetDriverEntryPoint"];
+const COMPILES: &[&str] = &["nvrtc", "nvJitLink", "__nvJitLink", "nvvmCompile", "cuLinkComplete"];
+const GIVES_PTX: &[&str] = &["nvrtcCompile", "nvvmCompile"];
+const GIVES_CUBINS: &[&str] = &["nvrtcGetCUBIN", "nvJitLink", "__nvJitLink"];
+const LOADS: &[&str] = &["cuModuleLoad", "cuLibraryLoad", "cudaLibraryLoad", "cuLinkAdd"];
+
+/// The loader's functions, and the wrappers that common frameworks have around them.
+const OPENERS: &[&str] = &[
+    "dlsym",
+    "dlvsym",
+    "dlopen",
+    "dlmopen",
+    "g_module_open",
+    "lt_dlopen",
+    "uv_dlopen",
+    "apr_dso_load",
+    "PR_LoadLibrary",
+    "SDL_LoadObject",
+    "_ZN8QLibrary",
+    "_ZN2at14DynamicLibrary",
+    "_ZN4llvm3sys14DynamicLibrary",
+];
+
+impl Uses {
+    /// All that the file uses. If it can open libraries, this reads all its strings.
+    pub fn of(elf: &Elf) -> Result<Uses> {
+        let mut uses = Uses::linked(elf)?;
+        if uses.opener.is_some() || uses.loads.is_some() {
+            uses.add_strings(elf)?;
+        }
+        Ok(uses)
+    }
+
+    /// What shows in the file's headers and imports: not what it opens, nor PTX among its strings.
+    pub fn linked(elf: &Elf) -> Result<Uses> {
+        if let Some(provider) = Provider::of(elf)? {
+            return Ok(Uses { provider: Some(provider), ..Uses::default() });
+        }
+        let imports =
+            elf.imports(|name| starts_with(name, OF_INTEREST) || starts_with(name, OPENERS))?;
+        let first = |prefixes: &[&str]| {
+            let mut names = imports.iter().map(|import| &import.name);
+            names.find(|name| starts_with(name, prefixes)).cloned()
+        };
+        let opener = OPENERS.iter().find_map(|opener| first(&[opener]));
+        let mut uses = Uses {
+            links: elf.needed.iter().filter_map(|name| Api::named(name)).collect(),
+            cudart: cudart::find(elf)?,
+            looks_up: first(LOOKS_UP),
+            compiles: first(COMPILES),
+            compiles_to_ptx: first(GIVES_PTX).is_some() && first(GIVES_CUBINS).is_none(),
+            loads: first(LOADS),
+            // A static program has no imports to show that it opens libraries, and may be packed.
+            may_hide_names: opener.is_some() || elf.kind == Kind::Static,
+            opener,
+            ..Uses::default()
+        };
+        for import in imports {
+            uses.add_import(import);
+        }
+        // A file may leave it to another to bring in the runtime that it calls.
+        if uses.cudart.is_none() && !uses.cudart_imports.is_empty() {
+            uses.cudart = Some(Cudart { linkage: Linkage::Shared, needs: None });
+        }
+        let has_embedded = uses.loads.is_some() || (uses.cudart.is_some() && !elf.has_sections());
+        uses.kernels = Kernels::of_elf(elf, has_embedded)?;
+        Ok(uses)
+    }
+
+    pub fn of_fatbin(source: &dyn Source) -> Result<Uses> {
+        Ok(Uses { kernels: Kernels::of_fatbin(source)?, ..Uses::default() })
+    }
+
+    /// Whether it has a dependency on that library.
+    pub fn links(&self, api: Api, link: Link) -> bool {
+        self.links.contains(&(api, link))
+    }
+
+    /// The first of its dependencies that provides `api`.
+    pub fn link(&self, api: Api) -> Option<Link> {
+        self.links.iter().find(|(linked, _)| *linked == api).map(|&(_, link)| link)
+    }
+
+    pub fn imports_from(&self, api: Api) -> bool {
+        self.imported.contains(&api)
+    }
+
+    /// Whether it can open libraries, and holds the name of that one or of a function in it that
+    /// it does not import.
+    pub fn opens(&self, api: Api) -> bool {
+        self.opened.contains(&api)
+    }
+
+    /// Whether it reaches `api` in any way, which for CUDA includes through cudart.
+    pub fn wants(&self, api: Api) -> bool {
+        self.link(api).is_some()
+            || self.imports_from(api)
+            || self.opens(api)
+            || (api == Api::Cuda && self.cudart.is_some())
+    }
+
+    /// Whether it has to do with any part of the driver.
+    pub fn uses_cuda(&self) -> bool {
+        Api::ALL.into_iter().any(|api| self.wants(api))
+            || !self.kernels.is_empty()
+            || self.compiles.is_some()
+            || self.nvrtc_builtins.is_some()
+    }
+
+    /// The entry points without which the file does not run.
+    pub fn required(&self) -> impl Iterator<Item = Symbol> {
+        self.imports.iter().filter(|import| !import.weak).map(|import| import.symbol)
+    }
+
+    fn add_import(&mut self, import: cushim_elf::Import) {
+        if let Some(symbol) = Symbol::named(&import.name) {
+            self.imported.insert(Api::Cuda);
+            self.imports.push(Import { symbol, weak: import.weak });
+            return;
+        }
+        match Api::ALL.into_iter().find(|api| api.may_export(&import.name)) {
+            Some(Api::Cuda) if self.link(Api::Cuda).is_some() && !import.weak => {
+                self.foreign_imports.push(import.name);
+            }
+            Some(Api::Cuda) => {}
+            Some(Api::Nvml) => {
+                self.imported.insert(Api::Nvml);
+                self.nvml_imports.push(import);
+            }
+            Some(api) => _ = self.imported.insert(api),
+            None if starts_with_word(&import.name, "cuda") => self.cudart_imports.push(import.name),
+            None => {}
+        }
+    }
+
+    fn add_strings(&mut self, elf: &Elf) -> Result<()> {
+        let strings = Strings::of(elf, &self.imports, &self.nvml_imports)?;
+        // cudart's own code looks entry points up, and what cudart needs is known.
+        let holds_cudart = self.cudart.is_some_and(|cudart| cudart.linkage != Linkage::Shared);
+        if self.opener.is_some() {
+            if strings.named.contains(&Api::Cuda) && !holds_cudart && self.looks_up.is_none() {
+                self.looks_up = self.opener.clone();
+            }
+            self.opened = strings.named;
+            if elf
+                .soname
+                .as_ref()
+                .is_some_and(|name| name.as_encoded_bytes().starts_with(b"libnvrtc"))
+            {
+                self.nvrtc_builtins = strings.nvrtc_builtins;
+            }
+        }
+        // Compilers hold PTX too, as text to work on.
+        if self.loads.is_some()
+            || (strings.names_a_module_loader && !holds_cudart && self.nvrtc_builtins.is_none())
+        {
+            self.kernels.add_ptx(strings.ptx);
+        }
+        Ok(())
+    }
+}
+
+fn starts_with(name: &str, prefixes: &[&str]) -> bool {
+    prefixes.iter().any(|prefix| name.starts_with(prefix))
+}
