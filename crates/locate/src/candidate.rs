@@ -7,7 +7,6 @@ use core::fmt;
 use cushim_version::{ApiVersion, DriverRelease};
 use rustix::io::Errno;
 
-use crate::bytes::parse;
 use crate::elf::Library;
 use crate::fs::{self, File};
 use crate::host::{Gpu, Module};
@@ -107,7 +106,41 @@ impl Driver {
     }
 }
 
+impl Flaw {
+    /// Its name in `doctor --json`.
+    pub fn code(&self) -> &'static str {
+        match self {
+            Flaw::Missing => "missing",
+            Flaw::Dangling => "dangling",
+            Flaw::Unreadable(_) => "unreadable",
+            Flaw::NotAFile => "not-a-file",
+            Flaw::Empty => "empty",
+            Flaw::Truncated => "truncated",
+            Flaw::ThirtyTwoBit | Flaw::WrongArchitecture => "wrong-architecture",
+            Flaw::NotALibrary => "not-a-library",
+            Flaw::NotADriver => "not-a-driver",
+            Flaw::Stub => "stub",
+            Flaw::Shim => "shim",
+            Flaw::TokenInPath => "token-in-path",
+            Flaw::LoadFailed(_) => "load-failed",
+        }
+    }
+}
+
 impl Fit {
+    /// Its name in `doctor --json`.
+    pub fn code(self) -> &'static str {
+        match self {
+            Fit::Same => "same-release",
+            Fit::Forward => "forward-compatible",
+            Fit::Unknown => "unknown-release",
+            Fit::Older => "older",
+            Fit::BranchRefused => "branch-refused",
+            Fit::GeForce => "geforce",
+            Fit::NoModule => "no-module",
+        }
+    }
+
     pub fn can_work(self) -> bool {
         matches!(self, Fit::Same | Fit::Forward | Fit::Unknown)
     }
@@ -159,7 +192,7 @@ pub(crate) fn suffix_of(path: &[u8]) -> Option<&[u8]> {
 }
 
 pub(crate) fn release_of(path: &[u8]) -> Option<DriverRelease> {
-    parse(suffix_of(path)?)
+    DriverRelease::from_bytes(suffix_of(path)?)
 }
 
 impl fmt::Display for Candidate {

@@ -142,7 +142,10 @@ impl<'a> Library<'a> {
             return if self.is_facade() { Ok(()) } else { Err(Flaw::NotADriver) };
         };
         // The toolkit's stub can call nothing. One that was rebuilt still gives itself away.
-        let is_stub = !self.tags.reaches_out || self.read(init, 32).is_some_and(|it| gives_34(&it));
+        let is_stub = !self.tags.reaches_out
+            || self
+                .read(init, 32)
+                .is_some_and(|code| is_stub_code(&code, cfg!(target_arch = "aarch64")));
         if is_stub { Err(Flaw::Stub) } else { Ok(()) }
     }
 
@@ -265,7 +268,7 @@ fn entries(dynamic: &[u8]) -> impl Iterator<Item = (u64, u64)> {
 }
 
 /// Whether `code` does nothing but return 34, `CUDA_ERROR_STUB_LIBRARY`.
-fn gives_34(code: &[u8]) -> bool {
+pub fn is_stub_code(code: &[u8], is_aarch64: bool) -> bool {
     // Each instruction in the order that compilers emit them, and whether it may be left out.
     const X86_64: [(&[u8], bool); 6] = [
         (b"\xf3\x0f\x1e\xfa", true),      // endbr64
@@ -283,7 +286,7 @@ fn gives_34(code: &[u8]) -> bool {
         (b"\xff\x43\x00\x91", true),  // add sp, sp, #16
         (b"\xc0\x03\x5f\xd6", false), // ret
     ];
-    let pattern = if cfg!(target_arch = "aarch64") { AARCH64 } else { X86_64 };
+    let pattern = if is_aarch64 { AARCH64 } else { X86_64 };
     let rest = pattern.into_iter().try_fold(code, |code, (instruction, is_optional)| {
         code.strip_prefix(instruction).or(is_optional.then_some(code))
     });

@@ -7,12 +7,12 @@ use alloc::vec::Vec;
 use core::cell::OnceCell;
 use core::fmt;
 
-use cushim_version::{ApiVersion, DriverRelease};
+use cushim_version::{ApiVersion, Capability, DriverRelease};
 
 use crate::cache::{self, Cache};
 use crate::fs::{self, File, Root};
 use crate::loader::{Objects, SearchPath};
-use crate::{bytes, process};
+use crate::process;
 
 /// How much of a file in `/proc` or `/sys` is read.
 const MAX_TEXT: usize = 4096;
@@ -144,6 +144,11 @@ impl Host {
 }
 
 impl Gpu {
+    /// From its model, if that is a known one.
+    pub fn capability(&self) -> Option<Capability> {
+        Capability::of_model(str::from_utf8(&self.model).ok()?)
+    }
+
     /// Whether it is one of the consumer cards, on which forward compatibility gives error 804.
     pub fn is_geforce(&self) -> bool {
         let mut words = self.model.split(u8::is_ascii_whitespace);
@@ -163,7 +168,7 @@ fn root() -> Result<Root, String> {
 /// compiler.
 pub fn release_in(text: &[u8]) -> Option<DriverRelease> {
     let line = text.split(|&byte| byte == b'\n').next()?;
-    line.split(u8::is_ascii_whitespace).find_map(bytes::parse)
+    line.split(u8::is_ascii_whitespace).find_map(DriverRelease::from_bytes)
 }
 
 /// The model in a GPU's `information` file.

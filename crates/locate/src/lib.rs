@@ -18,6 +18,7 @@ pub mod companions;
 pub mod elf;
 mod fs;
 pub mod host;
+pub mod libraries;
 mod loader;
 pub mod note;
 mod places;
@@ -33,7 +34,9 @@ use core::sync::atomic::{AtomicBool, Ordering};
 
 pub use crate::candidate::{Candidate, Driver, Fit, Flaw};
 use crate::companions::Provided;
+pub use crate::elf::is_stub_code;
 pub use crate::host::Host;
+pub use crate::libraries::DriverLibrary;
 pub use crate::loader::has_token;
 pub use crate::places::Source;
 pub use crate::search::Search;

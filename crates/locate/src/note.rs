@@ -24,7 +24,7 @@ impl Note {
         let mut pieces = json.split(|&byte| byte == b'"');
         while let Some(piece) = pieces.next() {
             match piece {
-                b"CUDA version" => offers = pieces.nth(1).and_then(parse),
+                b"CUDA version" => offers = pieces.nth(1).and_then(ApiVersion::from_bytes),
                 b"driver" => branches = pieces.next().and_then(numbers),
                 _ => {}
             }

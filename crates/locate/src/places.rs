@@ -64,6 +64,21 @@ pub enum Source {
 }
 
 impl Source {
+    /// Its name in `doctor --json`.
+    pub fn code(self) -> &'static str {
+        match self {
+            Source::Process => "process",
+            Source::Override => "override",
+            Source::LibraryPath => "library-path",
+            Source::BuiltIn => "built-in",
+            Source::NixOs => "nixos",
+            Source::Wsl => "wsl",
+            Source::Cache => "ld-cache",
+            Source::Known => "known",
+            Source::Compat => "compat",
+        }
+    }
+
     /// Those that hold the host's own libraries.
     pub(crate) const ORDINARY: &[Source] = &[
         Source::LibraryPath,

@@ -6,7 +6,7 @@ use alloc::string::String;
 use core::ffi::{CStr, c_char};
 use core::fmt;
 
-use cushim_version::ApiVersion;
+use cushim_version::{ApiVersion, DriverVersion};
 use rustix::fd::BorrowedFd;
 
 unsafe extern "C" {
@@ -29,7 +29,12 @@ pub fn version(name: &CStr) -> Option<ApiVersion> {
 
 pub(crate) fn parse_version(name: &CStr) -> Option<Result<ApiVersion, String>> {
     let value = variable(name)?;
-    let parsed = value.to_str().unwrap_or_default().parse();
+    let text = value.to_str().unwrap_or_default();
+    let parsed = match text.parse::<DriverVersion>() {
+        Ok(driver) => Ok(driver.offers),
+        // The complaint names the usual spelling only.
+        Err(_) => text.parse::<ApiVersion>(),
+    };
     Some(parsed.map_err(|error| complaint(name, &value, &error)))
 }
 
@@ -40,7 +45,7 @@ pub fn is_logging() -> bool {
 
 pub(crate) fn parse_logging() -> Result<bool, String> {
     let name = c"CUDA_SHIM_LOG";
-    variable(name).map_or(Ok(false), |value| match value.as_bytes() {
+    variable(name).map_or(Ok(false), |value| match value.as_bytes().trim_ascii() {
         b"0" => Ok(false),
         b"1" => Ok(true),
         _ => Err(complaint(name, &value, &"expected 0 or 1")),
