@@ -15,6 +15,7 @@ extern crate alloc;
 
 mod arch;
 mod errno;
+mod front;
 pub mod gnu_hash;
 pub mod link_map;
 mod lookup;
@@ -23,6 +24,7 @@ pub mod runtime;
 mod slots;
 
 pub use crate::errno::keeping_errno;
+pub use crate::front::{Front, FrontError};
 pub use crate::lookup::Exports;
 pub use crate::once::RacyOnce;
 pub use crate::slots::{LAZY_STUB_SIZE, Slots};
