@@ -1,5 +1,5 @@
-//! The catalogue of adapters. The library's build fails unless it implements each of them, and
-//! `docs/adapters.md` is generated from it.
+//! The catalogue of adapters. The library's build fails unless it implements each of them with only
+//! the calls that its row lists, and `docs/adapters.md` is generated from it.
 
 use crate::Symbol;
 use crate::Symbol as S;
@@ -11,6 +11,8 @@ pub struct Adapter {
     pub symbol: Symbol,
     /// What it cannot do without.
     pub through: &'static [Symbol],
+    /// What it calls only for some arguments, which it refuses on a driver that lacks the call.
+    pub optional: &'static [Symbol],
     /// The arguments that it answers with `CUDA_ERROR_NOT_SUPPORTED`, in words; empty if none.
     pub refuses: &'static str,
     /// What a caller should know of its results, in words; empty if nothing.
@@ -36,7 +38,9 @@ const OTHER_POOLS: &str = "any pool but a device's pinned one";
 
 pub static ADAPTERS: &[Adapter] = &[
     // Contexts.
-    adapt(S::cuCtxCreate_v3, &[S::cuCtxCreate_v2]).refusing("execution affinity"),
+    adapt(S::cuCtxCreate_v3, &[S::cuCtxCreate_v2])
+        .sometimes(&[S::cuCtxGetCurrent])
+        .refusing("execution affinity"),
     adapt(S::cuCtxCreate_v4, &[S::cuCtxCreate_v3]).refusing("a CIG context"),
     adapt(
         S::cuCtxGetDevice_v2,
@@ -144,10 +148,19 @@ pub static NOT_ADAPTED: &[(Symbol, &str)] = &[
 ];
 
 const fn adapt(symbol: Symbol, through: &'static [Symbol]) -> Adapter {
-    Adapter { symbol, through, refuses: "", note: "", proof: Proof::Gpu }
+    Adapter { symbol, through, optional: &[], refuses: "", note: "", proof: Proof::Gpu }
 }
 
 impl Adapter {
+    /// Every entry point that it may call, as legacy-stream symbols.
+    pub fn calls(&self) -> impl Iterator<Item = Symbol> + use<> {
+        self.through.iter().chain(self.optional).copied()
+    }
+
+    const fn sometimes(self, optional: &'static [Symbol]) -> Adapter {
+        Adapter { optional, ..self }
+    }
+
     const fn refusing(self, refuses: &'static str) -> Adapter {
         Adapter { refuses, ..self }
     }
