@@ -1,7 +1,7 @@
 //! Lists the tables of `symbols/` for `src/committed.rs`.
 
 use std::error::Error;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use cushim_version::ToolkitVersion;
@@ -10,8 +10,14 @@ fn main() -> Result<(), Box<dyn Error>> {
     let symbols = Path::new(&env::var("CARGO_MANIFEST_DIR")?).join("../../symbols");
     println!("cargo::rerun-if-changed={}", symbols.display());
 
+    let out = PathBuf::from(env::var("OUT_DIR")?);
+    fs::write(out.join("cuda.rs"), list(&symbols)?)?;
+    Ok(fs::write(out.join("nvml.rs"), list(&symbols.join("nvml"))?)?)
+}
+
+fn list(directory: &Path) -> Result<String, Box<dyn Error>> {
     let mut tables = Vec::new();
-    for entry in fs::read_dir(symbols)? {
+    for entry in fs::read_dir(directory)? {
         let path = entry?.path();
         let name = path.file_name().and_then(|name| name.to_str()?.strip_suffix(".json"));
         if let Some(ctk) = name.and_then(|name| name.parse::<ToolkitVersion>().ok()) {
@@ -27,6 +33,5 @@ fn main() -> Result<(), Box<dyn Error>> {
             api.minor()
         )
     });
-    let list = format!("[\n{}]\n", rows.collect::<String>());
-    Ok(fs::write(Path::new(&env::var("OUT_DIR")?).join("tables.rs"), list)?)
+    Ok(format!("[\n{}]\n", rows.collect::<String>()))
 }

@@ -6,13 +6,16 @@ use std::process::Command;
 
 use cushim_abi::Symbol;
 use cushim_dev::{build, nvidia};
-use cushim_tables::{committed, toolkits};
+use cushim_tables::{Api, committed, toolkits};
 use cushim_tests::{Cc, Finish, command, shim};
 use goblin::elf::Elf;
 
 #[test]
 fn the_committed_tables_are_what_the_headers_give() {
-    assert!(nvidia::pins().unwrap().into_keys().eq(toolkits()), "a table or a pin is missing");
+    for api in Api::ALL {
+        let pinned = nvidia::pins_in(api.directory()).unwrap().into_keys();
+        assert!(pinned.eq(api.toolkits()), "a table or a pin of {api} is missing");
+    }
     let sh = xshell::Shell::new().unwrap();
     let xtask = build::cargo(&sh, "run").args(["--quiet", "--package", "xtask", "--"]);
     assert!(Command::from(xtask).args(["symbols", "--all", "--check"]).status().unwrap().success());

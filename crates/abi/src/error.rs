@@ -2,23 +2,39 @@
 
 use core::ffi::CStr;
 
-// Each of `ERRORS` is a code and the offsets in `TEXT` of its name and its description.
-include!(concat!(env!("OUT_DIR"), "/errors.rs"));
+const CUDA: Errors = include!(concat!(env!("OUT_DIR"), "/cuda_errors.rs"));
 
 /// The enumerator of `code`: `CUDA_ERROR_NO_DEVICE`.
 pub fn name(code: u32) -> Option<&'static CStr> {
-    text(find(code)?.1)
+    CUDA.text_at(CUDA.find(code)?.1)
 }
 
 /// The enumerator of `code` as words: `no device`.
 pub fn description(code: u32) -> Option<&'static CStr> {
-    text(find(code)?.2)
+    CUDA.description(code)
 }
 
-fn find(code: u32) -> Option<(u16, u16, u16)> {
-    ERRORS.iter().copied().find(|&(value, ..)| u32::from(value) == code)
+/// The error codes of one API.
+#[derive(Clone, Copy)]
+pub(crate) struct Errors {
+    pub(crate) text: &'static str,
+    /// Each is a code, and the offsets in `text` of its name and its description.
+    pub(crate) codes: &'static [(u16, u16, u16)],
 }
 
-fn text(offset: u16) -> Option<&'static CStr> {
-    CStr::from_bytes_until_nul(TEXT.as_bytes().get(offset.into()..)?).ok()
+impl Errors {
+    #[inline]
+    pub(crate) fn description(self, code: u32) -> Option<&'static CStr> {
+        self.text_at(self.find(code)?.2)
+    }
+
+    #[inline]
+    fn find(self, code: u32) -> Option<(u16, u16, u16)> {
+        self.codes.iter().copied().find(|&(value, ..)| u32::from(value) == code)
+    }
+
+    #[inline]
+    fn text_at(self, offset: u16) -> Option<&'static CStr> {
+        CStr::from_bytes_until_nul(self.text.as_bytes().get(offset.into()..)?).ok()
+    }
 }

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use cushim_version::{ApiVersion, ToolkitVersion};
 use serde::Deserialize;
-use walkdir::WalkDir;
+use walkdir::{DirEntry, WalkDir};
 
 use crate::download::{Wheel, conda_packages};
 use crate::root;
@@ -32,14 +32,23 @@ pub fn stub() -> Result<PathBuf> {
 
 /// The directory of the toolkit's runtime wheel that holds `include/cuda.h` and `lib/libcudart.*`.
 pub fn runtime(ctk: ToolkitVersion) -> Result<PathBuf> {
-    let unpacked = pin(ctk)?.wheel().unpacked()?;
-    let mut directories = WalkDir::new(&unpacked).into_iter().flatten().map(|it| it.into_path());
-    directories
-        .find(|directory| directory.join("include/cuda.h").is_file())
-        .with_context(|| format!("{} holds no include/cuda.h", unpacked.display()))
+    directory_with("include/cuda.h", &pin(ctk)?)
 }
 
-/// A row of `symbols/wheels.toml`.
+/// The directory of the toolkit's NVML wheel that holds `include/nvml.h`.
+pub fn nvml(ctk: ToolkitVersion) -> Result<PathBuf> {
+    directory_with("include/nvml.h", &pin_in("symbols/nvml", ctk)?)
+}
+
+fn directory_with(file: &str, pin: &Pin) -> Result<PathBuf> {
+    let unpacked = pin.wheel().unpacked()?;
+    let mut directories = WalkDir::new(&unpacked).into_iter().flatten().map(DirEntry::into_path);
+    directories
+        .find(|directory| directory.join(file).is_file())
+        .with_context(|| format!("{} holds no {file}", unpacked.display()))
+}
+
+/// A row of a `wheels.toml`, which says where the headers behind the tables beside it are from.
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Pin {
@@ -53,17 +62,25 @@ impl Pin {
     }
 }
 
+/// The toolkit's runtime wheel.
 pub fn pin(ctk: ToolkitVersion) -> Result<Pin> {
-    pins()?.remove(&ctk).with_context(|| {
-        format!("toolkit {ctk} has no wheel in symbols/wheels.toml; add it there, or pass --from")
+    pin_in("symbols", ctk)
+}
+
+/// The toolkit's wheel for the tables in `directory`, which is below the root of the checkout.
+pub fn pin_in(directory: &str, ctk: ToolkitVersion) -> Result<Pin> {
+    pins_in(directory)?.remove(&ctk).with_context(|| {
+        format!(
+            "toolkit {ctk} has no wheel in {directory}/wheels.toml; add it there, or pass --from"
+        )
     })
 }
 
-pub fn pins() -> Result<BTreeMap<ToolkitVersion, Pin>> {
+pub fn pins_in(directory: &str) -> Result<BTreeMap<ToolkitVersion, Pin>> {
     let read = || {
-        let text = fs::read_to_string(root().join("symbols/wheels.toml"))?;
+        let text = fs::read_to_string(root().join(directory).join("wheels.toml"))?;
         let rows: BTreeMap<String, Pin> = toml::from_str(&text)?;
         rows.into_iter().map(|(ctk, pin)| Ok((ctk.parse()?, pin))).collect::<Result<_>>()
     };
-    read().context("cannot read symbols/wheels.toml")
+    read().with_context(|| format!("cannot read {directory}/wheels.toml"))
 }

@@ -82,6 +82,23 @@ fn write_members(
     json.push(close);
 }
 
+pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+/// An entry point that names no return type returns `CUresult`.
+pub(crate) mod returns {
+    use crate::Api;
+
+    pub(crate) fn default() -> String {
+        Api::Cuda.status_type().to_owned()
+    }
+
+    pub(crate) fn is_default(returns: &str) -> bool {
+        returns == Api::Cuda.status_type()
+    }
+}
+
 pub(crate) mod toolkit {
     use cushim_version::ToolkitVersion;
     use serde::de::Error;

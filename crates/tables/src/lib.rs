@@ -1,8 +1,9 @@
-//! The format of `symbols/<ctk>.json`: what one toolkit's headers say about the driver API.
+//! The format of `symbols/<ctk>.json`: what one toolkit's headers say about one [`Api`].
 //!
 //! C types are strings in C's own syntax for a type name: `CUdeviceptr *`, `unsigned char[64]`,
 //! `void (*)(void *)`. [`declare`] puts a name into one.
 
+mod api;
 mod committed;
 pub mod header;
 mod json;
@@ -12,6 +13,7 @@ use std::collections::BTreeMap;
 use cushim_version::{ApiVersion, ToolkitVersion};
 use serde::{Deserialize, Serialize};
 
+pub use crate::api::Api;
 pub use crate::committed::{committed, newest, toolkits};
 
 /// The value of a table's `format` field.
@@ -21,6 +23,8 @@ pub const FORMAT: u32 = 1;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Table {
     pub format: u32,
+    #[serde(default, skip_serializing_if = "json::is_default")]
+    pub api: Api,
     #[serde(with = "json::toolkit")]
     pub ctk: ToolkitVersion,
     pub entry_points: Vec<EntryPoint>,
@@ -30,13 +34,16 @@ pub struct Table {
     pub per_thread_header_names: BTreeMap<String, String>,
     pub types: Vec<Type>,
     pub constants: Vec<Constant>,
+    /// Only NVML has any that programs use.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub macros: Vec<FunctionMacro>,
 }
 
-/// One exported function. They all return `CUresult`.
+/// One exported function.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct EntryPoint {
     pub symbol: String,
-    /// The name that `cuGetProcAddress` knows it by.
+    /// The name without its suffixes, which `cuGetProcAddress` knows it by.
     pub base: String,
     /// The version that `cuGetProcAddress` selects it by. For a function that has no `PFN_`
     /// typedef, the toolkit's own.
@@ -47,6 +54,8 @@ pub struct EntryPoint {
     pub header: String,
     /// Whether a program sees it. Superseded variants are declared only for NVIDIA's own builds.
     pub public: bool,
+    #[serde(default = "json::returns::default", skip_serializing_if = "json::returns::is_default")]
+    pub returns: String,
     pub params: Vec<Param>,
 }
 
@@ -134,6 +143,22 @@ pub struct Constant {
     pub value: Option<i64>,
 }
 
+/// A macro that takes arguments, such as `NVML_STRUCT_VERSION`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct FunctionMacro {
+    pub name: String,
+    pub params: Vec<String>,
+    /// As it is defined: the macros in it are not expanded.
+    pub expands_to: String,
+}
+
+impl FunctionMacro {
+    /// How it is called: `NVML_STRUCT_VERSION(data, ver)`.
+    pub fn call(&self) -> String {
+        format!("{}({})", self.name, self.params.join(", "))
+    }
+}
+
 impl Table {
     pub fn entry_point(&self, symbol: &str) -> Option<&EntryPoint> {
         self.entry_points.iter().find(|entry| entry.symbol == symbol)
@@ -165,7 +190,7 @@ impl EntryPoint {
     pub fn prototype(&self) -> String {
         let params: Vec<_> = self.params.iter().map(|p| declare(&p.ty, &p.name)).collect();
         let params = if params.is_empty() { "void".to_owned() } else { params.join(", ") };
-        format!("CUresult {}({params})", self.symbol)
+        declare(&self.returns, &format!("{}({params})", self.symbol))
     }
 }
 

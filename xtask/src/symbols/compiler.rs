@@ -1,10 +1,12 @@
 //! Runs the C compiler over a toolkit's headers.
 
 use std::collections::BTreeMap;
-use std::path::Path;
 
 use anyhow::{Context, Result, bail};
+use cushim_tables::{Api, FunctionMacro};
 use xshell::{Cmd, Shell, TempDir, cmd};
+
+use super::headers::Headers;
 
 /// What the headers need of other projects. With these a build machine needs no GL, EGL or VDPAU,
 /// and its own headers cannot change a table. `cudaProfiler.h` is not in the runtime wheels.
@@ -35,18 +37,20 @@ const TOOLKIT: &str = "toolkit/";
 /// The ways in which the headers can be compiled.
 #[derive(Clone, Copy, Debug)]
 pub(super) enum View {
-    Legacy,
+    /// What a program gets that sets no switch.
+    Plain,
     PerThread,
     /// Declares every variant under its own name.
     Internal,
 }
 
 pub(super) struct Compiler {
+    api: Api,
     sh: Shell,
     _scratch: TempDir,
 }
 
-/// An object-like macro of the toolkit.
+/// A macro of the toolkit.
 #[derive(Debug)]
 pub(super) struct Macro {
     pub(super) header: String,
@@ -54,7 +58,7 @@ pub(super) struct Macro {
 }
 
 impl Compiler {
-    pub(super) fn new(headers: &Path) -> Result<Compiler> {
+    pub(super) fn new(headers: &Headers) -> Result<Compiler> {
         let sh = Shell::new()?;
         let scratch = sh.create_temp_dir()?;
         sh.change_dir(scratch.path());
@@ -62,8 +66,9 @@ impl Compiler {
             sh.write_file(format!("foreign/{name}"), format!("#pragma once\n{text}\n"))?;
         }
         // Line markers then name the same short path, whatever characters the real one has.
-        std::os::unix::fs::symlink(headers, scratch.path().join(TOOLKIT.trim_end_matches('/')))?;
-        Ok(Compiler { sh, _scratch: scratch })
+        let link = scratch.path().join(TOOLKIT.trim_end_matches('/'));
+        std::os::unix::fs::symlink(&headers.directory, link)?;
+        Ok(Compiler { api: headers.api, sh, _scratch: scratch })
     }
 
     /// `source` after preprocessing, with line markers.
@@ -71,30 +76,56 @@ impl Compiler {
         read(self.cc(source, view).arg("-E"))
     }
 
-    /// The macros that the toolkit's headers leave defined after `source`, fully expanded.
+    /// The object-like macros that the toolkit's headers leave defined, fully expanded.
     pub(super) fn macros(&self, source: &str, view: View) -> Result<BTreeMap<String, Macro>> {
-        let definitions = read(self.cc(source, view).args(["-E", "-dD"]))?;
-        let mut headers = BTreeMap::new();
-        let mut header = None;
-        for line in definitions.lines() {
-            match line.split_whitespace().collect::<Vec<_>>()[..] {
-                ["#", _, file, ..] => header = toolkit_header(file.trim_matches('"')),
-                ["#define", name, _, ..] if !name.contains('(') && !name.starts_with('_') => {
-                    headers.extend(header.map(|header| (name, header)));
-                }
-                ["#undef", name] => drop(headers.remove(name)),
-                _ => {}
-            }
+        let mut macros = self.definitions(source, view)?;
+        macros.retain(|_, definition| !definition.expansion.starts_with('('));
+        // cuda.h's empty ones are calling conventions, which the generated header has by itself.
+        if self.api == Api::Cuda {
+            macros.retain(|_, definition| !definition.expansion.trim().is_empty());
         }
 
-        let uses: String = headers.keys().map(|name| format!("@ {name}\n")).collect();
+        let uses: String = macros.keys().map(|name| format!("@ {name}\n")).collect();
         let expanded = read(self.cc(&format!("{source}{uses}"), view).args(["-E", "-P"]))?;
         let expansions = expanded.lines().filter_map(|line| line.strip_prefix('@'));
-        let macros = headers.into_iter().zip(expansions).map(|((name, header), expansion)| {
-            let expansion = expansion.split_whitespace().collect::<Vec<_>>().join(" ");
-            (name.to_owned(), Macro { header: header.to_owned(), expansion })
-        });
-        Ok(macros.collect())
+        for (definition, expansion) in macros.values_mut().zip(expansions) {
+            definition.expansion = single_spaced(expansion);
+        }
+        Ok(macros)
+    }
+
+    /// The macros with parameters that the toolkit's headers leave defined.
+    pub(super) fn function_macros(&self, source: &str) -> Result<Vec<FunctionMacro>> {
+        let mut macros = Vec::new();
+        for (name, Macro { expansion, .. }) in self.definitions(source, View::Plain)? {
+            let parts = expansion.strip_prefix('(').and_then(|rest| rest.split_once(')'));
+            if let Some((params, body)) = parts {
+                let params = params.split_terminator(',').map(|param| param.trim().to_owned());
+                let expands_to = single_spaced(body);
+                macros.push(FunctionMacro { name, params: params.collect(), expands_to });
+            }
+        }
+        Ok(macros)
+    }
+
+    /// Each public macro, with all that follows its name in its `#define`.
+    fn definitions(&self, source: &str, view: View) -> Result<BTreeMap<String, Macro>> {
+        let text = read(self.cc(source, view).args(["-E", "-dD"]))?;
+        let mut macros = BTreeMap::new();
+        let mut header = None;
+        for line in text.lines() {
+            if line.starts_with("# ") {
+                header = line.split('"').nth(1).and_then(toolkit_header);
+            } else if let Some(name) = line.strip_prefix("#undef ") {
+                macros.remove(name.trim());
+            } else if let (Some(rest), Some(header)) = (line.strip_prefix("#define "), header) {
+                let (name, rest) = rest.split_at(rest.find([' ', '(']).unwrap_or(rest.len()));
+                let definition = Macro { header: header.to_owned(), expansion: rest.to_owned() };
+                macros.insert(name.to_owned(), definition);
+            }
+        }
+        macros.retain(|name, _| !name.starts_with('_'));
+        Ok(macros)
     }
 
     /// What the program `source` prints.
@@ -104,13 +135,14 @@ impl Compiler {
     }
 
     fn cc(&self, source: &str, view: View) -> Cmd<'_> {
-        let defines: &[&str] = match view {
-            View::Legacy => &[],
-            View::PerThread => &["-DCUDA_API_PER_THREAD_DEFAULT_STREAM"],
+        let defines: &[&str] = match (self.api, view) {
+            (Api::Cuda, View::PerThread) => &["-DCUDA_API_PER_THREAD_DEFAULT_STREAM"],
             // The second keeps out enumerators that only NVIDIA's builds see.
-            View::Internal => {
+            (Api::Cuda, View::Internal) => {
                 &["-D__CUDA_API_VERSION_INTERNAL", "-D__CUDA_API_VERSION_INTERNAL_ODR"]
             }
+            (Api::Nvml, View::Internal) => &["-DNVML_NO_UNVERSIONED_FUNC_DEFS"],
+            (_, View::Plain) | (Api::Nvml, View::PerThread) => &[],
         };
         // lang-c knows only the attribute form of an alignment in a struct.
         let alignas = "-D_Alignas(bytes)=__attribute__((aligned(bytes)))";
@@ -122,6 +154,10 @@ impl Compiler {
 /// The header's name, if the file of a line marker belongs to the toolkit.
 pub(super) fn toolkit_header(file: &str) -> Option<&str> {
     file.strip_prefix(TOOLKIT)
+}
+
+fn single_spaced(text: &str) -> String {
+    text.split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
 fn read(command: Cmd<'_>) -> Result<String> {

@@ -2,12 +2,12 @@
 //!
 //! A declaration has the symbol (`cuMemcpyHtoD_v2_ptds`) and a typedef has the version
 //! (`PFN_cuMemcpyHtoD_v7000_ptds`). No header links the two, but within one base name and stream
-//! suffix both count upwards, so the n-th symbol has the n-th version.
+//! suffix both count upwards, so the n-th symbol has the n-th version. NVML has no typedefs.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result, bail, ensure};
-use cushim_tables::{EntryPoint, Param, Stream};
+use cushim_tables::{Api, EntryPoint, Param, Stream};
 use cushim_version::{ApiVersion, ToolkitVersion};
 use lang_c::ast::DerivedDeclarator;
 
@@ -20,6 +20,7 @@ pub(super) const TYPEDEF_PREFIX: &str = "PFN_";
 struct Function<'a> {
     name: &'a str,
     header: &'a str,
+    returns: String,
     params: Vec<Param>,
 }
 
@@ -31,18 +32,19 @@ struct Family<'a> {
 }
 
 /// The names of the functions that `unit` declares.
-pub(super) fn declared(unit: &Unit) -> Result<BTreeSet<String>> {
-    let (symbols, _) = functions(unit, &Probe::default())?;
+pub(super) fn declared(unit: &Unit, api: Api) -> Result<BTreeSet<String>> {
+    let (symbols, _) = functions(unit, api, &Probe::default())?;
     Ok(symbols.into_iter().map(|function| function.name.to_owned()).collect())
 }
 
 pub(super) fn collect(
     unit: &Unit,
+    api: Api,
     ctk: ToolkitVersion,
     public: &BTreeSet<String>,
     probe: &Probe,
 ) -> Result<Vec<EntryPoint>> {
-    let (symbols, typedefs) = functions(unit, probe)?;
+    let (symbols, typedefs) = functions(unit, api, probe)?;
     let mut families: BTreeMap<(&str, &str), Family<'_>> = BTreeMap::new();
     for typedef in typedefs {
         let (base, since, suffix) = split_version(&typedef.name[TYPEDEF_PREFIX.len()..])
@@ -66,7 +68,7 @@ pub(super) fn collect(
         let stream = if suffix.is_empty() { Stream::Legacy } else { Stream::PerThread };
         let mut typedefs = family.typedefs.into_iter();
         let is_undeclared = family.symbols.is_empty();
-        for Function { name, header, params } in family.symbols.into_values() {
+        for Function { name, header, returns, params } in family.symbols.into_values() {
             let typedef = typedefs.next();
             if let Some((_, typedef)) = &typedef {
                 let (expected, found) = (typedef.params.len(), params.len());
@@ -83,6 +85,7 @@ pub(super) fn collect(
                 stream,
                 header: header.to_owned(),
                 public: public.contains(name),
+                returns,
                 params,
             });
         }
@@ -96,6 +99,7 @@ pub(super) fn collect(
                 stream,
                 header: typedef.header.replace("Typedefs", ""),
                 public: true,
+                returns: typedef.returns,
                 params: typedef.params,
             }),
             (Some((_, Function { name, header, .. })), _) => {
@@ -115,13 +119,17 @@ fn split_version(name: &str) -> Option<(&str, u32, &str)> {
 }
 
 /// The declared functions, and the typedefs.
-fn functions<'a>(unit: &'a Unit, probe: &Probe) -> Result<(Vec<Function<'a>>, Vec<Function<'a>>)> {
+fn functions<'a>(
+    unit: &'a Unit,
+    api: Api,
+    probe: &Probe,
+) -> Result<(Vec<Function<'a>>, Vec<Function<'a>>)> {
     use DerivedDeclarator::{Function as Prototype, KRFunction, Pointer};
 
     let (mut symbols, mut typedefs) = (Vec::new(), Vec::new());
     for (header, declaration) in unit.declarations() {
         let specifiers = Specifiers::of(&declaration.specifiers);
-        for declarator in declaration.declarators.iter().map(|it| &it.node.declarator) {
+        for declarator in declaration.declarators.iter().map(|init| &init.node.declarator) {
             let name = syntax::name(declarator).unwrap_or_default();
             let is_extern = !specifiers.is_typedef && !specifiers.is_static;
             let steps = syntax::derivations(declarator);
@@ -134,14 +142,14 @@ fn functions<'a>(unit: &'a Unit, probe: &Probe) -> Result<(Vec<Function<'a>>, Ve
                 }
                 _ => continue,
             };
-            // The library answers for an absent function with a `CUresult`.
-            ensure!(
-                rest.is_empty() && unit.spell(&specifiers, None, probe)? == "CUresult",
-                "{header}: {name} does not return CUresult"
-            );
+            let returns = unit.spell_steps(&specifiers, rest, probe)?;
+            // The libraries answer for an absent function with a status. NVML's has one string too.
+            let is_string = api == Api::Nvml && returns == "const char *";
+            let status = api.status_type();
+            ensure!(returns == status || is_string, "{header}: {name} does not return {status}");
             let params =
                 unit.params(function, probe).with_context(|| format!("{header}: {name}"))?;
-            list.push(Function { name, header, params });
+            list.push(Function { name, header, returns, params });
         }
     }
     Ok((symbols, typedefs))

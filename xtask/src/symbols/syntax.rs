@@ -64,12 +64,22 @@ impl Unit {
         declarator: Option<&Node<Declarator>>,
         probe: &Probe,
     ) -> Result<String> {
+        self.spell_steps(specifiers, &declarator.map(derivations).unwrap_or_default(), probe)
+    }
+
+    /// The type that `steps`, which are [`derivations`] or the last of them, make of `specifiers`.
+    pub(super) fn spell_steps(
+        &self,
+        specifiers: &Specifiers<'_>,
+        steps: &[&DerivedDeclarator],
+        probe: &Probe,
+    ) -> Result<String> {
         let qualifiers = specifiers.qualifiers.iter().map(|it| self.text(it.span).to_owned());
         let types = specifiers.types.iter().map(|it| self.spell_specifier(it));
         let base = qualifiers.chain(types).collect::<Vec<_>>().join(" ");
 
         let mut shape = String::new();
-        for derived in declarator.map(derivations).unwrap_or_default() {
+        for &derived in steps {
             if shape.starts_with('*') && !matches!(derived, DerivedDeclarator::Pointer(_)) {
                 shape = format!("({})", shape.trim_end());
             }
