@@ -10,6 +10,7 @@ use goblin::elf::header::header64::SIZEOF_EHDR;
 use crate::dynstr::Dynstr;
 use crate::error::malformed;
 use crate::layout::Layout;
+use crate::movable::MOVABLE_TAGS;
 use crate::source::{Record, encode, overlap};
 use crate::versions::Versions;
 use crate::{Elf, Plan, Result};
@@ -30,15 +31,11 @@ const STRING_TAGS: [u64; 9] = [
     DT_FILTER,
 ];
 
-/// The tags whose values are the addresses of tables that may move.
-pub(crate) const MOVABLE_TAGS: [u64; 7] =
-    [DT_STRTAB, DT_SYMTAB, DT_HASH, DT_GNU_HASH, DT_VERSYM, DT_VERDEF, DT_VERNEED];
-
 pub(crate) struct Target<'t> {
-    /// One item for each `DT_NEEDED` entry of the file, `None` to drop it, and then the additions.
-    pub(crate) needed: &'t [Option<&'t OsStr>],
-    /// The name that each of the file's dependencies goes by from now on.
-    pub(crate) renamed: &'t [OsString],
+    /// The dependencies, in order.
+    pub(crate) needed: Vec<&'t OsStr>,
+    /// The new name of each of the file's dependencies that gets one.
+    pub(crate) renamed: HashMap<&'t OsStr, &'t OsStr>,
     /// `None` leaves the search path alone, and an empty one removes it.
     pub(crate) search_path: Option<OsString>,
 }
@@ -55,14 +52,12 @@ pub(crate) fn rewrite<'a>(elf: &Elf<'a>, target: &Target) -> Result<Plan<'a>> {
     let entries = entries(elf, target);
 
     // The loader asserts that each version requirement names a library that it has loaded.
-    let renames: HashMap<_, _> =
-        elf.needed.iter().zip(target.renamed).filter(|(old, new)| old != new).collect();
     let mut strings = elf.strings();
     let mut kept = versions.names;
     let mut dropped = Vec::new();
     let mut requirements = Vec::new();
     for file in versions.files {
-        match renames.get(&OsString::from(OsStr::from_bytes(strings.get(file.name)?))) {
+        match target.renamed.get(OsStr::from_bytes(strings.get(file.name)?)) {
             Some(&new) => {
                 dropped.push(file.name);
                 requirements.push((file.field, new));
@@ -108,6 +103,16 @@ pub(crate) fn rewrite<'a>(elf: &Elf<'a>, target: &Target) -> Result<Plan<'a>> {
     Ok(plan)
 }
 
+/// Whether the dynamic section has room for `target` where it is.
+pub(crate) fn fits(elf: &Elf, target: &Target) -> bool {
+    entries(elf, target).len() <= capacity(elf)
+}
+
+/// How many entries the section holds, beside its terminator.
+fn capacity(elf: &Elf) -> usize {
+    ((elf.dynamic_range.end - elf.dynamic_range.start) / <Dyn as Record>::size() - 1) as usize
+}
+
 /// Refuses a file in which a write to one table would change another.
 fn check_tables(elf: &Elf, versions: &Versions) -> Result<()> {
     if elf.dynstr.is_empty() || elf.reader.bytes(elf.dynstr.end - 1, 1, "a string")? != [0] {
@@ -133,23 +138,35 @@ fn check_tables(elf: &Elf, versions: &Versions) -> Result<()> {
 
 /// The new dynamic section, in the old order, with additions after the last dependency.
 fn entries<'t>(elf: &Elf, target: &'t Target) -> Vec<(u64, Value<'t>)> {
+    let old_entries = elf.dynamic.iter().filter(|entry| entry.d_tag == DT_NEEDED);
+    let old_indexes: HashMap<_, _> =
+        elf.needed.iter().zip(old_entries).map(|(name, entry)| (&**name, entry.d_val)).collect();
+    let mut needed = target.needed.iter().map(|&name| match old_indexes.get(name) {
+        Some(&index) => Value::Kept(index),
+        None => Value::Text(name),
+    });
+
     let search_path = target.search_path.as_deref();
-    let mut needed = elf.needed.iter().zip(target.needed);
     let mut entries = Vec::new();
     for &Dyn { d_tag, d_val } in &elf.dynamic {
         let value = match (d_tag, search_path) {
-            (DT_NEEDED, _) => needed.next().and_then(|(old, &new)| {
-                Some(if new? == old { Value::Kept(d_val) } else { Value::Text(new?) })
-            }),
+            (DT_NEEDED, _) => needed.next(),
             // Older linkers write both tags.
             (DT_RPATH | DT_RUNPATH, Some(text)) => (!text.is_empty()).then_some(Value::Text(text)),
             _ => Some(Value::Kept(d_val)),
         };
         entries.extend(value.map(|value| (d_tag, value)));
     }
-    let libraries = target.needed[elf.needed.len()..].iter().flatten().map(|&it| (DT_NEEDED, it));
-    let runpath = search_path.filter(|_| elf.search_path.is_none()).map(|it| (DT_RUNPATH, it));
+    let mut additions: Vec<_> = needed.map(|value| (DT_NEEDED, value)).collect();
+    if let (Some(text), None) = (search_path, &elf.search_path) {
+        additions.push((DT_RUNPATH, Value::Text(text)));
+    }
     let place = entries.iter().rposition(|&(tag, _)| tag == DT_NEEDED).map_or(0, |last| last + 1);
-    entries.splice(place..place, libraries.chain(runpath).map(|(tag, it)| (tag, Value::Text(it))));
+    entries.splice(place..place, additions);
+
+    // This entry only lets the loader take a faster loop. It gives way if that spares a move.
+    if entries.len() == capacity(elf) + 1 {
+        entries.retain(|&(tag, _)| tag != DT_RELACOUNT);
+    }
     entries
 }

@@ -56,7 +56,7 @@ impl<'t> Dynstr<'t> {
                 Ok(())
             })?;
         }
-        let erased = runs.values().map(|run| run.dropped..run.used).filter(|it| !it.is_empty());
+        let erased = runs.values().map(|run| run.dropped..run.used).filter(|gap| !gap.is_empty());
         let erased: Vec<_> = erased.collect();
         let size = elf.dynstr.end - elf.dynstr.start;
         Ok(Dynstr { old_size: size, size, free: erased.clone(), erased, inserted: HashMap::new() })

@@ -5,18 +5,26 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use crate::dynamic::{self, Target};
 use crate::error::malformed;
-use crate::{Elf, Error, Kind, Machine, Plan, Result, SearchPath, SearchTag, dynamic, limits};
+use crate::{Elf, Error, Kind, Machine, Plan, Result, SearchPath, SearchTag, limits};
 
 /// The dependencies and the search path that a file should have.
 ///
 /// Only the end result counts: steps that cancel out, or that the file already reflects, are no
 /// change.
+#[derive(Clone)]
 pub struct Edit<'a> {
     elf: &'a Elf<'a>,
-    /// The new name of each of `elf.needed`, followed by the additions.
-    needed: Vec<OsString>,
+    needed: Vec<Dependency<'a>>,
     directories: Vec<OsString>,
+}
+
+#[derive(Clone)]
+struct Dependency<'a> {
+    name: OsString,
+    /// Its name in the file, unless it is an addition.
+    original: Option<&'a OsStr>,
 }
 
 /// One difference between a file and its edited form.
@@ -50,24 +58,53 @@ impl<'a> Edit<'a> {
         if let Some(refusal) = refusal {
             return Err(Error::NotEditable(refusal));
         }
-        Ok(Edit { elf, needed: elf.needed.clone(), directories: directories(elf).to_vec() })
+        let unchanged = |name: &'a OsString| Dependency { name: name.clone(), original: Some(name) };
+        let needed = elf.needed.iter().map(unchanged).collect();
+        Ok(Edit { elf, needed, directories: directories(elf).to_vec() })
     }
 
     /// The dependencies so far.
     pub fn needed(&self) -> impl Iterator<Item = &OsStr> {
-        self.needed.iter().map(OsString::as_os_str)
+        self.needed.iter().map(|dependency| &*dependency.name)
+    }
+
+    /// The search path so far.
+    pub fn directories(&self) -> &[OsString] {
+        &self.directories
     }
 
     /// Adds `library` as the last dependency, so that it takes no symbol from an earlier one.
     pub fn add_needed(&mut self, library: &OsStr) {
-        if self.elf.soname.as_deref() != Some(library) && self.needed().all(|it| it != library) {
-            self.needed.push(library.into());
+        self.add_needed_before(library, |_| false);
+    }
+
+    /// As [`Self::add_needed`], but before the first dependency that `is_later`.
+    pub fn add_needed_before(&mut self, library: &OsStr, is_later: impl Fn(&OsStr) -> bool) {
+        if self.elf.soname.as_deref() == Some(library) || self.needed().any(|name| name == library) {
+            return;
         }
+        let place = self.needed().position(is_later).unwrap_or(self.needed.len());
+        self.needed.insert(place, Dependency { name: library.into(), original: None });
     }
 
     /// Puts `library` in the place of each dependency that `is_old`. Version requirements follow.
     pub fn replace_needed(&mut self, is_old: impl Fn(&OsStr) -> bool, library: &OsStr) {
-        self.needed.iter_mut().filter(|it| is_old(it)).for_each(|it| *it = library.into());
+        for dependency in self.needed.iter_mut().filter(|dependency| is_old(&dependency.name)) {
+            dependency.name = library.into();
+        }
+    }
+
+    /// Whether the file requires symbol versions of a dependency that `is_wanted`.
+    pub fn requires_versions_of(&self, is_wanted: impl Fn(&OsStr) -> bool) -> Result<bool> {
+        let wanted = self.needed.iter().filter(|dependency| is_wanted(&dependency.name));
+        let originals: HashSet<_> = wanted.filter_map(|dependency| dependency.original).collect();
+        let mut strings = self.elf.strings();
+        for file in self.elf.versions()?.files {
+            if originals.contains(OsStr::from_bytes(strings.get(file.name)?)) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     pub fn set_directories<'d>(&mut self, directories: impl IntoIterator<Item = &'d OsStr>) {
@@ -80,23 +117,22 @@ impl<'a> Edit<'a> {
         self.add_directory_before(directory, |_| false);
     }
 
-    /// As [`Self::add_directory`], but `directory` also goes before any entry that is a `rival`.
-    pub fn add_directory_before(&mut self, directory: &OsStr, rival: impl Fn(&OsStr) -> bool) {
-        let place = self
-            .directories
-            .iter()
-            .position(|it| rival(it) && !Self::same_directory(it, directory));
+    /// As [`Self::add_directory`], but before the first other entry that `is_later`.
+    pub fn add_directory_before(&mut self, directory: &OsStr, is_later: impl Fn(&OsStr) -> bool) {
+        let goes_after = |entry: &OsString| is_later(entry) && !Self::same_directory(entry, directory);
+        let place = self.directories.iter().position(goes_after);
         self.directories.insert(place.unwrap_or(self.directories.len()), directory.into());
         self.tidy();
     }
 
     pub fn remove_directory(&mut self, directory: &OsStr) {
-        self.remove_directories(|it| Self::same_directory(it, directory));
+        self.remove_directories(|entry| Self::same_directory(entry, directory));
     }
 
     pub fn remove_directories(&mut self, unwanted: impl Fn(&OsStr) -> bool) {
-        if self.directories.iter().any(|it| unwanted(it)) {
-            self.directories.retain(|it| !unwanted(it));
+        let count = self.directories.len();
+        self.directories.retain(|entry| !unwanted(entry));
+        if self.directories.len() < count {
             self.tidy();
         }
     }
@@ -106,14 +142,18 @@ impl<'a> Edit<'a> {
         identity(a) == identity(b)
     }
 
+    /// Whether the dynamic section can take the edit where it is.
+    pub fn fits_dynamic_section(&self) -> bool {
+        dynamic::fits(self.elf, &self.target())
+    }
+
     pub fn changes(&self) -> Vec<Change> {
-        let (renamed, _) = self.needed.split_at(self.elf.needed.len());
-        let mut changes = Vec::new();
-        for (old, new) in self.elf.needed.iter().zip(renamed).filter(|(old, new)| old != new) {
-            changes.push(Change::ReplaceNeeded { old: old.clone(), new: new.clone() });
+        let renames = self.renames();
+        let mut changes: Vec<_> =
+            renames.map(|(old, new)| Change::ReplaceNeeded { old: old.into(), new: new.into() }).collect();
+        for dependency in self.distinct_needed().filter(|dependency| dependency.original.is_none()) {
+            changes.push(Change::AddNeeded(dependency.name.clone()));
         }
-        let added = self.distinct_needed().into_iter().skip(renamed.len()).flatten();
-        changes.extend(added.map(|library| Change::AddNeeded(library.into())));
         if let Some(new) = self.new_search_path() {
             let old = self.elf.search_path.as_ref().map(SearchPath::joined).unwrap_or_default();
             changes.push(Change::SearchPath { tag: new.tag, old, new: new.joined() });
@@ -126,25 +166,14 @@ impl<'a> Edit<'a> {
         if self.changes().is_empty() {
             return Ok(None);
         }
-        let is_new = |name: &&OsString| !self.elf.needed.contains(name);
-        if self.needed.iter().filter(is_new).any(|it| it.is_empty() || it.as_bytes().contains(&0))
-            || self.directories.iter().any(|it| it.as_bytes().iter().any(|it| b"\0:".contains(it)))
-        {
-            return Err(Error::BadName);
-        }
-        let needed = self.distinct_needed();
-        let search_path = self.new_search_path();
-        let target = dynamic::Target {
-            needed: &needed,
-            renamed: &self.needed[..self.elf.needed.len()],
-            search_path: search_path.map(|it| it.joined()),
-        };
+        self.check_names()?;
+        let target = self.target();
         let plan = dynamic::rewrite(self.elf, &target)?;
         limits::PATCHES.check(plan.patch_count())?;
 
         // Tables that overlap in a damaged file can turn a correct plan into a wrong result.
         let result = Elf::read(&plan)?;
-        if !result.needed.iter().eq(needed.into_iter().flatten())
+        if result.needed != target.needed
             || directories(&result) != self.directories
             || result.soname != self.elf.soname
             || result.symbol_table()?.count() != self.elf.symbol_table()?.count()
@@ -154,14 +183,42 @@ impl<'a> Edit<'a> {
         Ok(Some(plan))
     }
 
-    /// `needed`, with `None` in the place of each repetition.
-    fn distinct_needed(&self) -> Vec<Option<&OsStr>> {
+    fn check_names(&self) -> Result<()> {
+        for Dependency { name, original } in &self.needed {
+            if Some(&**name) != *original && (name.is_empty() || name.as_bytes().contains(&0)) {
+                return Err(Error::BadName);
+            }
+        }
+        let mut bytes = self.directories.iter().flat_map(|directory| directory.as_bytes());
+        if bytes.any(|byte| b"\0:".contains(byte)) {
+            return Err(Error::BadName);
+        }
+        Ok(())
+    }
+
+    fn target(&self) -> Target<'_> {
+        Target {
+            needed: self.distinct_needed().map(|dependency| &*dependency.name).collect(),
+            renamed: self.renames().collect(),
+            search_path: self.new_search_path().as_ref().map(SearchPath::joined),
+        }
+    }
+
+    /// The old and the new name of each dependency that gets one.
+    fn renames(&self) -> impl Iterator<Item = (&OsStr, &OsStr)> {
+        self.needed.iter().filter_map(|Dependency { name, original }| match *original {
+            Some(old) if old != name => Some((old, &**name)),
+            _ => None,
+        })
+    }
+
+    fn distinct_needed(&self) -> impl Iterator<Item = &Dependency<'a>> {
         let mut seen = HashSet::new();
-        self.needed().map(|library| seen.insert(library).then_some(library)).collect()
+        self.needed.iter().filter(move |dependency| seen.insert(&dependency.name))
     }
 
     fn new_search_path(&self) -> Option<SearchPath> {
-        let tag = self.elf.search_path.as_ref().map_or(SearchTag::Runpath, |it| it.tag);
+        let tag = self.elf.search_path.as_ref().map_or(SearchTag::Runpath, |old| old.tag);
         (self.directories != directories(self.elf))
             .then(|| SearchPath { tag, directories: self.directories.clone() })
     }
@@ -169,12 +226,12 @@ impl<'a> Edit<'a> {
     /// An empty entry would make the loader search the current directory.
     fn tidy(&mut self) {
         let mut seen = HashSet::new();
-        self.directories.retain(|it| !it.is_empty() && seen.insert(identity(it)));
+        self.directories.retain(|entry| !entry.is_empty() && seen.insert(identity(entry)));
     }
 }
 
 fn directories<'e>(elf: &'e Elf) -> &'e [OsString] {
-    elf.search_path.as_ref().map_or(&[], |it| &it.directories)
+    elf.search_path.as_ref().map_or(&[], |search_path| &search_path.directories)
 }
 
 /// Paths compare without regard to doubled and trailing slashes.

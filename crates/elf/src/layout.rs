@@ -2,8 +2,9 @@
 //!
 //! The tables move to one new loaded segment at the end of the file, which starts with `.dynstr`.
 //! Its header is added by growing the program header table in place, and the metadata that stood
-//! there moves along. Code and data never move. A later edit recognises the segment and lays it out
-//! afresh, so a file gains one segment at most.
+//! there moves along. Notes only step aside, because a core dump keeps a file's first page and finds
+//! the build ID there. Code and data never move. A later edit recognises the segment and lays it
+//! out afresh, so a file gains one segment at most.
 //!
 //! The simpler way, moving the program header table, gives files that GNU strip and llvm-strip
 //! both break.
@@ -22,6 +23,12 @@ use crate::{Elf, Error, Machine, Plan, ProgramHeader, Result, SectionHeader};
 
 /// The address space of a process is smaller than this on both architectures.
 const ADDRESS_LIMIT: u64 = 1 << 56;
+
+/// How far a note steps aside: past the new program header, and with its alignment kept.
+const NOTE_STEP: u64 = ALIGNMENT;
+
+/// How much of a file's start a core dump is sure to hold.
+const FIRST_PAGE: u64 = 4 << 10;
 
 /// Where the tables are in the edited file.
 pub(crate) struct Layout<'e> {
@@ -53,8 +60,8 @@ impl<'e> Layout<'e> {
         }
 
         let movable = Movable::find(elf)?;
-        let (reused, mut pieces) = match added_segment(elf, &movable)? {
-            Some((index, pieces)) => (Some(index), pieces),
+        let (reused, Displaced { mut pieces, notes }) = match added_segment(elf, &movable)? {
+            Some((index, pieces)) => (Some(index), Displaced { pieces, notes: Vec::new() }),
             None => (None, displaced_by_new_header(elf, &movable)?),
         };
         // Where it has room, the dynamic section stays, and so stays under RELRO.
@@ -64,13 +71,19 @@ impl<'e> Layout<'e> {
         pieces.retain(|piece| *piece != elf.dynstr);
         pieces.insert(0, elf.dynstr.clone());
 
-        let vacated = reused.map_or(elf.dynstr.clone(), |it| segment_range(&elf.segments[it]));
+        let vacated = reused.map_or(elf.dynstr.clone(), |index| segment_range(&elf.segments[index]));
         let at_end = reused.is_some() && vacated.end == elf.reader.size;
         let kept = if at_end { vacated.start } else { elf.reader.size };
         let mut plan = Plan::new(elf.reader, kept);
         if !at_end {
             // A later edit could not find this copy of the strings to erase one of them.
             plan.zero(vacated);
+        }
+
+        for from in notes {
+            let to = from.start + NOTE_STEP..from.end + NOTE_STEP;
+            plan.copy(to.start, from.clone());
+            layout.moves.push(Move { from, to });
         }
 
         let start = kept.next_multiple_of(ALIGNMENT);
@@ -87,18 +100,20 @@ impl<'e> Layout<'e> {
             plan.copy(offset, from.clone());
             if from == elf.dynamic_range {
                 layout.dynamic = offset..end;
+                let had_moved = reused.is_some_and(|index| contains(&segment_range(&elf.segments[index]), &from));
+                plan.leaves_dynamic_behind = !had_moved;
             }
             layout.moves.push(Move { from, to: offset..end });
         }
         layout.segment = layout.place_segment(start..end, reused)?;
-        layout.moves.sort_by_key(|it| it.from.start);
+        layout.moves.sort_by_key(|moved| moved.from.start);
         layout.write_headers(&mut plan, reused)?;
         Ok((layout, plan))
     }
 
     /// The new offset of what was at `offset`.
     pub(crate) fn offset(&self, offset: u64) -> u64 {
-        self.moved(offset).map_or(offset, |it| it.to.start + (offset - it.from.start))
+        self.moved(offset).map_or(offset, |moved| moved.to.start + (offset - moved.from.start))
     }
 
     /// The new address of what was at `address`.
@@ -110,12 +125,15 @@ impl<'e> Layout<'e> {
     fn relocate(&self, address: u64) -> Option<(u64, u64)> {
         let old = self.elf.file_range(address, 1, "").ok()?.start;
         let offset = self.moved(old).map(|_| self.offset(old))?;
+        if offset < self.segment.p_offset {
+            return Some((offset, address.wrapping_add(NOTE_STEP)));
+        }
         Some((offset, self.segment.p_vaddr + (offset - self.segment.p_offset)))
     }
 
     fn moved(&self, offset: u64) -> Option<&Move> {
-        let next = self.moves.partition_point(|it| it.from.end <= offset);
-        self.moves.get(next).filter(|it| it.from.contains(&offset))
+        let next = self.moves.partition_point(|moved| moved.from.end <= offset);
+        self.moves.get(next).filter(|moved| moved.from.contains(&offset))
     }
 
     /// The header that loads `contents` above everything else.
@@ -137,7 +155,7 @@ impl<'e> Layout<'e> {
         }
         let p_vaddr = end.next_multiple_of(p_align) + contents.start % p_align;
         // The loader writes to the dynamic section.
-        let moves_dynamic = self.moves.iter().any(|it| it.from == self.elf.dynamic_range);
+        let moves_dynamic = self.moves.iter().any(|moved| moved.from == self.elf.dynamic_range);
         let p_flags = if moves_dynamic { PF_R | PF_W } else { PF_R };
         Ok(ProgramHeader {
             p_type: PT_LOAD,
@@ -204,7 +222,7 @@ impl<'e> Layout<'e> {
 
     /// The new header of a section that has moved.
     fn section_header(&self, section: &SectionHeader) -> Option<SectionHeader> {
-        let range = section_range(section).filter(|it| section.is_alloc() && !it.is_empty())?;
+        let range = section_range(section).filter(|range| section.is_alloc() && !range.is_empty())?;
         let moved = self.moved(range.start)?;
         let (sh_offset, sh_addr) = self.relocate(section.sh_addr)?;
         let sh_size = match section.sh_type {
@@ -218,32 +236,61 @@ impl<'e> Layout<'e> {
 /// The index and the contents of the segment that an earlier edit added: the last one, which
 /// starts with the string table and holds nothing that cannot move.
 fn added_segment(elf: &Elf, movable: &Movable) -> Result<Option<(usize, Vec<Range<u64>>)>> {
-    let Some(index) = elf.segments.iter().rposition(|it| it.p_type == PT_LOAD) else {
+    let Some(index) = elf.segments.iter().rposition(|segment| segment.p_type == PT_LOAD) else {
         return Ok(None);
     };
     let segment = &elf.segments[index];
     let contents = segment_range(segment);
     let is_shared = overlap(&contents, &elf.section_table())
         || overlap(&contents, &elf.segment_table())
-        || elf.load_segments().filter(|it| overlap(&contents, &segment_range(it))).count() > 1;
+        || elf.load_segments().filter(|other| overlap(&contents, &segment_range(other))).count() > 1;
     if contents.start != elf.dynstr.start || segment.p_filesz != segment.p_memsz || is_shared {
         return Ok(None);
     }
     Ok(movable.within(&contents)?.map(|pieces| (index, pieces)))
 }
 
-/// The pieces that stand where the program header table is about to grow.
-fn displaced_by_new_header(elf: &Elf, movable: &Movable) -> Result<Vec<Range<u64>>> {
-    let slot = new_header_slot(elf);
-    let last_header = slot.start - 1..slot.start;
-    let is_cut = |segment: Range<u64>| {
-        (overlap(&segment, &last_header) || overlap(&segment, &slot))
-            && !contains(&segment, &(last_header.start..slot.end))
-    };
-    if slot.end > elf.reader.size || elf.load_segments().map(segment_range).any(is_cut) {
+/// What gives way to the program header table.
+struct Displaced {
+    /// These go to the new segment.
+    pieces: Vec<Range<u64>>,
+    /// These step aside.
+    notes: Vec<Range<u64>>,
+}
+
+fn displaced_by_new_header(elf: &Elf, movable: &Movable) -> Result<Displaced> {
+    let mut area = new_header_slot(elf);
+    if ends_segment(elf, &area) {
         return Err(Error::NoRoom("the program headers end their segment"));
     }
-    movable.within(&slot)?.ok_or(Error::NoRoom("code or data follows the program headers"))
+    let in_slot = movable.within(&area)?;
+    let in_slot = in_slot.ok_or(Error::NoRoom("code or data follows the program headers"))?;
+
+    // A note that steps aside displaces what follows it, which may be another note.
+    while let Some(displaced) = movable.within(&area)? {
+        let (notes, pieces): (Vec<_>, _) = displaced.into_iter().partition(|piece| movable.is_note(piece));
+        let end = notes.last().map_or(0, |note| note.end + NOTE_STEP);
+        if notes.iter().any(|note| note.start < area.start) {
+            break;
+        }
+        if end <= area.end {
+            return Ok(Displaced { pieces, notes });
+        }
+        area.end = end;
+        if end > FIRST_PAGE || ends_segment(elf, &area) || overlap(&area, &elf.section_table()) {
+            break;
+        }
+    }
+    Ok(Displaced { pieces: in_slot, notes: Vec::new() })
+}
+
+/// Whether `area`, which follows the program headers, is not wholly in their segment.
+fn ends_segment(elf: &Elf, area: &Range<u64>) -> bool {
+    let with_last_header = area.start - 1..area.end;
+    let is_cut = |segment: Range<u64>| {
+        overlap(&segment, &with_last_header) && !contains(&segment, &with_last_header)
+    };
+    area.end > elf.reader.size || elf.load_segments().map(segment_range).any(is_cut)
 }
 
 fn new_header_slot(elf: &Elf) -> Range<u64> {

@@ -2,10 +2,10 @@
 
 use std::ops::Range;
 
+use goblin::elf::dynamic::*;
 use goblin::elf::program_header::{PT_DYNAMIC, PT_GNU_PROPERTY, PT_INTERP, PT_NOTE};
 use goblin::elf::section_header::*;
 
-use crate::dynamic::MOVABLE_TAGS;
 use crate::error::malformed;
 use crate::source::{contains, overlap};
 use crate::{Elf, ProgramHeader, Result, SectionHeader};
@@ -15,6 +15,10 @@ pub(crate) const ALIGNMENT: u64 = 64;
 
 /// The segments whose contents can move.
 pub(crate) const MOVABLE_SEGMENTS: [u32; 4] = [PT_INTERP, PT_NOTE, PT_GNU_PROPERTY, PT_DYNAMIC];
+
+/// The tags whose values are the addresses of tables that can move.
+pub(crate) const MOVABLE_TAGS: [u64; 7] =
+    [DT_STRTAB, DT_SYMTAB, DT_HASH, DT_GNU_HASH, DT_VERSYM, DT_VERDEF, DT_VERNEED];
 
 /// The movable pieces of a file: ranges of it that are sorted and disjoint, and move as a whole.
 pub(crate) struct Movable<'e> {
@@ -26,7 +30,7 @@ impl<'e> Movable<'e> {
     pub(crate) fn find(elf: &'e Elf<'e>) -> Result<Self> {
         // A note that is not loaded has the address 0, which in a library is the file header's.
         let loaded = |address, range: Range<u64>| {
-            elf.file_range(address, range.end - range.start, "").ok().filter(|it| *it == range)
+            elf.file_range(address, range.end - range.start, "").ok().filter(|at| *at == range)
         };
         let mut ranges = vec![elf.dynstr.clone(), elf.dynamic_range.clone()];
         for segment in &elf.segments {
@@ -42,7 +46,7 @@ impl<'e> Movable<'e> {
                 kind => kind == SHT_NOTE,
             };
             if is_movable {
-                ranges.extend(section_range(section).and_then(|it| loaded(section.sh_addr, it)));
+                ranges.extend(section_range(section).and_then(|range| loaded(section.sh_addr, range)));
             }
         }
         // The loader finds these whatever the section headers say, and whether there are any.
@@ -69,10 +73,10 @@ impl<'e> Movable<'e> {
 
     /// The pieces that must move to empty `area`, or `None` if something else is in it.
     pub(crate) fn within(&self, area: &Range<u64>) -> Result<Option<Vec<Range<u64>>>> {
-        let pieces: Vec<_> = self.pieces.iter().filter(|it| overlap(it, area)).cloned().collect();
+        let pieces: Vec<_> = self.pieces.iter().filter(|piece| overlap(piece, area)).cloned().collect();
         let is_clear = if self.elf.has_sections() {
             let sections = self.elf.sections.iter().filter_map(section_range);
-            sections.filter(|it| overlap(it, area)).all(|section| {
+            sections.filter(|section| overlap(section, area)).all(|section| {
                 let next = pieces.partition_point(|piece| piece.end <= section.start);
                 pieces.get(next).is_some_and(|piece| contains(piece, &section))
             })
@@ -82,13 +86,18 @@ impl<'e> Movable<'e> {
         Ok(is_clear.then_some(pieces))
     }
 
+    pub(crate) fn is_note(&self, piece: &Range<u64>) -> bool {
+        let mut notes = self.elf.segments.iter().filter(|segment| segment.p_type == PT_NOTE);
+        notes.any(|note| overlap(piece, &segment_range(note)))
+    }
+
     /// Without section headers, only a few zeros are known not to be code or data.
     fn is_padding_between(&self, pieces: &[Range<u64>], area: &Range<u64>) -> Result<bool> {
         let starts = [area.start].into_iter().chain(pieces.iter().map(|piece| piece.end));
         let ends = pieces.iter().map(|piece| piece.start).chain([area.end]);
         for (start, end) in starts.zip(ends).filter(|(start, end)| start < end) {
             if end - start > ALIGNMENT
-                || self.elf.reader.bytes(start, end - start, "padding")?.iter().any(|&it| it != 0)
+                || self.elf.reader.bytes(start, end - start, "padding")?.iter().any(|&byte| byte != 0)
             {
                 return Ok(false);
             }

@@ -16,6 +16,7 @@ pub struct Plan<'a> {
     size: u64,
     /// Later ones win.
     patches: Vec<Patch>,
+    pub(crate) leaves_dynamic_behind: bool,
 }
 
 struct Patch {
@@ -32,7 +33,13 @@ enum Content {
 
 impl<'a> Plan<'a> {
     pub(crate) fn new(original: Reader<'a>, kept: u64) -> Self {
-        Plan { original, kept, size: kept, patches: Vec::new() }
+        Plan { original, kept, size: kept, patches: Vec::new(), leaves_dynamic_behind: false }
+    }
+
+    /// Whether the dynamic section leaves the place that the linker gave it. The loader follows,
+    /// but the file's own `_DYNAMIC` symbol does not.
+    pub fn moves_dynamic_section(&self) -> bool {
+        self.leaves_dynamic_behind
     }
 
     /// Writes the edited file to `output`, which is empty. `original` is the file that was read.
