@@ -56,8 +56,14 @@ impl Exports {
 
     /// The function that `dlsym` would give, unless that is this very library's.
     pub fn find(&self, name: &CStr) -> Option<Address> {
+        self.find_hashed(name, gnu_hash::hash(name.to_bytes()))
+    }
+
+    /// Like [`Self::find`], for a name whose GNU hash is known.
+    #[inline]
+    pub fn find_hashed(&self, name: &CStr, hash: u32) -> Option<Address> {
         if let Some(table) = &self.table {
-            match table.find(name) {
+            match table.find(name, hash) {
                 Some(symbol) if symbol.st_info & 0xf == STT_FUNC => {
                     return Some(table.bias.wrapping_add(symbol.st_value as usize) as Address);
                 }
@@ -117,17 +123,18 @@ impl HashTable {
     }
 
     /// The definition that `dlsym` would take: the default version, if there are several.
-    fn find(&self, name: &CStr) -> Option<&Elf64_Sym> {
+    #[inline]
+    fn find(&self, name: &CStr, hash: u32) -> Option<&Elf64_Sym> {
         // SAFETY: these are the reads that the loader makes to look a name up in this library.
         unsafe {
             let word = |position: u64| Some(*self.header.add(position as usize));
-            gnu_hash::find(name.to_bytes(), word, |index| {
+            gnu_hash::find_hashed(hash, word, |index| {
                 let index = index as usize;
                 let symbol = &*self.symbols.add(index);
                 let version = self.versions.map_or(0, |versions| *versions.add(index));
                 let is_it = symbol.st_shndx != 0
                     && version & VERSYM_HIDDEN == 0
-                    && CStr::from_ptr(self.strings.add(symbol.st_name as usize)) == name;
+                    && libc::strcmp(self.strings.add(symbol.st_name as usize), name.as_ptr()) == 0;
                 is_it.then_some(symbol)
             })
         }

@@ -19,6 +19,10 @@ const ADAPTERS_TOOLKIT: ToolkitVersion = ToolkitVersion::new(13, 5);
 fn main() -> Result<()> {
     println!("cargo::rerun-if-changed=Cargo.toml");
     let is_stand_in = env::var("CARGO_PKG_NAME")?.ends_with("stand-in");
+    println!("cargo::rustc-check-cfg=cfg(stand_in)");
+    if is_stand_in {
+        println!("cargo::rustc-cfg=stand_in");
+    }
     let soname = if is_stand_in { "libcuda.so.1" } else { "libcuda_shim.so.1" };
     println!("cargo::rustc-link-arg=-Wl,-soname,{soname}");
     // A driver cannot be unloaded, and it may hold pointers to adapters.

@@ -41,6 +41,8 @@ fn choose(driver: Option<&Driver>, symbol: Symbol) -> Option<Address> {
         (Symbol::cuDriverGetVersion, Some(driver)) if driver.is_capped() => {
             Some(driver::capped_version as Address)
         }
+        #[cfg(stand_in)]
+        (Symbol::cuInit, Some(_)) => Some(crate::stand_in::init as Address),
         (_, Some(driver)) => driver.export(symbol).or_else(|| match driver.route(symbol) {
             Route::Adapted(_) => adapters::address(symbol),
             Route::Native | Route::Unavailable => None,

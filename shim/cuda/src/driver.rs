@@ -15,7 +15,7 @@ use crate::sys::{CUDA_ERROR_NOT_SUPPORTED, CUDA_SUCCESS, CUresult};
 
 pub(crate) struct Driver {
     pub(crate) path: CString,
-    exports: Exports,
+    pub(crate) exports: Exports,
     /// `CUDA_SHIM_MAX_DRIVER`.
     cap: Option<ApiVersion>,
     /// Zero until the driver has been asked.

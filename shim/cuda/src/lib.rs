@@ -20,6 +20,8 @@ mod driver;
 mod no_driver;
 mod proc_address;
 mod slots;
+#[cfg(stand_in)]
+mod stand_in;
 mod sys;
 
 use cushim_dispatch::Address;
@@ -33,6 +35,8 @@ cushim_dispatch::runtime!();
 static CONSTRUCTOR: extern "C" fn() = {
     extern "C" fn load_driver() {
         _ = driver::get();
+        #[cfg(stand_in)]
+        stand_in::update();
         cushim_dispatch::runtime::close_arena();
     }
     load_driver
