@@ -111,5 +111,8 @@ fn variables_decide_otherwise() {
     let with = |variable, steps| found(&program, &stand_in(), steps, &[variable]);
     assert_eq!(with(("CUDA_SHIM_NAMES", "all"), LACKING), LACKING);
     assert_eq!(with(("CUDA_SHIM_NAMES", "driver"), LACKING), "");
-    assert_eq!(with(("CUDA_SHIM_MAX_DRIVER", "11.0"), "cuMemAllocAsync cuCtxGetDevice"), "cuCtxGetDevice");
+    assert_eq!(
+        with(("CUDA_SHIM_MAX_DRIVER", "11.0"), "cuMemAllocAsync cuCtxGetDevice"),
+        "cuCtxGetDevice"
+    );
 }

@@ -49,16 +49,22 @@ fn sync(mode: Mode) -> Result<bool> {
     generated::sync(&path, page, mode)
 }
 
-fn row(&Adapter { symbol, through, refuses, note, proof, .. }: &Adapter) -> String {
+fn row(&Adapter { symbol, through, optional, refuses, note, proof }: &Adapter) -> String {
     let twin = if symbol.in_mode(Stream::PerThread) == symbol { "" } else { " †" };
     let through: Vec<_> = through.iter().map(|it| format!("`{it}`")).collect();
+    let optional: Vec<_> = optional.iter().map(|symbol| format!("`{symbol}`")).collect();
+    let optional = match optional.len() {
+        0 => String::new(),
+        1..4 => format!("; at times {}", optional.join(", ")),
+        _ => "; the call for each other type of node".to_owned(),
+    };
     let note = if note.is_empty() { String::new() } else { format!(" ({note})") };
     let proof = match proof {
         Proof::Gpu => "GPU",
         Proof::Simulation => "simulation only",
     };
     format!(
-        "| `{symbol}`{twin} | {} | {} | {}{note} | {refuses} | {proof} |\n",
+        "| `{symbol}`{twin} | {} | {} | {}{optional}{note} | {refuses} | {proof} |\n",
         symbol.introduced(),
         oldest_driver(symbol).max(OLDEST_DRIVER),
         through.join(", "),

@@ -11,7 +11,7 @@ pub struct Adapter {
     pub symbol: Symbol,
     /// What it cannot do without.
     pub through: &'static [Symbol],
-    /// What it calls only for some arguments, which it refuses on a driver that lacks the call.
+    /// What it calls only for some arguments. On a driver that lacks the call, those are refused.
     pub optional: &'static [Symbol],
     /// The arguments that it answers with `CUDA_ERROR_NOT_SUPPORTED`, in words; empty if none.
     pub refuses: &'static str,
@@ -55,12 +55,26 @@ pub static ADAPTERS: &[Adapter] = &[
     adapt(S::cuGetProcAddress_v2, &[S::cuGetProcAddress]),
     // Streams and events.
     adapt(S::cuEventElapsedTime_v2, &[S::cuEventElapsedTime]),
-    adapt(S::cuEventRecordWithFlags, &[S::cuEventRecord]).refusing("`CU_EVENT_RECORD_EXTERNAL`"),
+    adapt(S::cuEventRecordWithFlags, &[S::cuEventRecord])
+        .sometimes(&[S::cuCtxGetCurrent])
+        .refusing("`CU_EVENT_RECORD_EXTERNAL`"),
     adapt(S::cuStreamGetCaptureInfo_v2, &[S::cuStreamGetCaptureInfo])
         .refusing("asking an active capture for its graph or its dependencies"),
     adapt(S::cuStreamGetCaptureInfo_v3, &[S::cuStreamGetCaptureInfo_v2]),
-    adapt(S::cuStreamGetCtx_v2, &[S::cuStreamGetCtx]).refusing("a green context's stream"),
-    adapt(S::cuStreamGetDevice, &[S::cuStreamGetCtx_v2, S::cuCtxGetDevice]).refusing(CAPTURE),
+    adapt(S::cuStreamGetCtx_v2, &[S::cuStreamGetCtx])
+        .sometimes(&[S::cuStreamGetGreenCtx])
+        .refusing("a green context's stream"),
+    adapt(
+        S::cuStreamGetDevice,
+        &[
+            S::cuStreamGetCtx_v2,
+            S::cuCtxGetDevice,
+            S::cuCtxPushCurrent_v2,
+            S::cuCtxPopCurrent_v2,
+            S::cuStreamIsCapturing,
+        ],
+    )
+    .refusing(CAPTURE),
     adapt(S::cuStreamUpdateCaptureDependencies_v2, &[S::cuStreamUpdateCaptureDependencies])
         .refusing(EDGE_DATA),
     // Functions and launches.
@@ -70,15 +84,33 @@ pub static ADAPTERS: &[Adapter] = &[
     adapt(S::cuLaunchKernelEx, &[S::cuLaunchKernel, S::cuLaunchCooperativeKernel])
         .refusing("any attribute but cooperative; a cooperative launch with `extra`"),
     // Memory.
-    adapt(S::cuMemAdvise_v2, &[S::cuMemAdvise]).refusing("a NUMA node or a locality domain"),
-    adapt(S::cuMemGetDefaultMemPool, &[S::cuDeviceGetDefaultMemPool]).refusing(OTHER_POOLS),
-    adapt(S::cuMemGetMemPool, &[S::cuDeviceGetMemPool]).refusing(OTHER_POOLS),
-    adapt(S::cuMemSetMemPool, &[S::cuDeviceSetMemPool]).refusing(OTHER_POOLS),
-    adapt(S::cuMemPrefetchAsync_v2, &[S::cuMemPrefetchAsync])
+    adapt(S::cuMemAdvise_v2, &[S::cuMemAdvise])
+        .sometimes(&[S::cuCtxGetCurrent])
         .refusing("a NUMA node or a locality domain"),
-    adapt(S::cuMulticastBindAddr_v2, &[S::cuMulticastBindAddr, S::cuMemRetainAllocationHandle])
-        .refusing(OTHER_MEMORY)
-        .simulated(),
+    adapt(S::cuMemGetDefaultMemPool, &[S::cuDeviceGetDefaultMemPool])
+        .sometimes(&[S::cuCtxGetCurrent])
+        .refusing(OTHER_POOLS),
+    adapt(S::cuMemGetMemPool, &[S::cuDeviceGetMemPool])
+        .sometimes(&[S::cuCtxGetCurrent])
+        .refusing(OTHER_POOLS),
+    adapt(S::cuMemSetMemPool, &[S::cuDeviceSetMemPool])
+        .sometimes(&[S::cuCtxGetCurrent])
+        .refusing(OTHER_POOLS),
+    adapt(S::cuMemPrefetchAsync_v2, &[S::cuMemPrefetchAsync])
+        .sometimes(&[S::cuCtxGetCurrent])
+        .refusing("a NUMA node or a locality domain"),
+    adapt(
+        S::cuMulticastBindAddr_v2,
+        &[
+            S::cuMulticastBindAddr,
+            S::cuMemRetainAllocationHandle,
+            S::cuMemGetAllocationPropertiesFromHandle,
+            S::cuMemRelease,
+        ],
+    )
+    .sometimes(&[S::cuCtxGetCurrent])
+    .refusing(OTHER_MEMORY)
+    .simulated(),
     adapt(
         S::cuMulticastBindMem_v2,
         &[S::cuMulticastBindMem, S::cuMemGetAllocationPropertiesFromHandle],
@@ -86,12 +118,19 @@ pub static ADAPTERS: &[Adapter] = &[
     .refusing(OTHER_MEMORY)
     .simulated(),
     // Batches.
-    adapt(S::cuMemPrefetchBatchAsync, &[S::cuMemPrefetchAsync_v2]).refusing(CAPTURE),
-    adapt(S::cuMemcpyBatchAsync, &[S::cuMemcpyAsync, S::cuPointerGetAttribute])
-        .refusing("a capturing stream; `CU_MEMCPY_SRC_ACCESS_ORDER_DURING_API_CALL`")
-        .noting(
-            "hints are dropped; to read pageable memory in stream order it waits for the stream",
-        ),
+    adapt(S::cuMemPrefetchBatchAsync, &[S::cuMemPrefetchAsync_v2, S::cuStreamIsCapturing])
+        .sometimes(&[S::cuDeviceGet, S::cuCtxGetCurrent])
+        .refusing(CAPTURE),
+    adapt(
+        S::cuMemcpyBatchAsync,
+        &[S::cuMemcpyAsync, S::cuPointerGetAttribute, S::cuStreamIsCapturing],
+    )
+    .sometimes(&[S::cuStreamSynchronize, S::cuThreadExchangeStreamCaptureMode, S::cuCtxGetCurrent])
+    .refusing(CAPTURE)
+    .noting(
+        "hints are dropped; it waits for the stream to read pageable memory in stream order, \
+             and for `DURING_API_CALL`",
+    ),
     adapt(S::cuMemcpyBatchAsync_v2, &[S::cuMemcpyBatchAsync]),
     adapt(S::cuMemcpyWithAttributesAsync, &[S::cuMemcpyBatchAsync_v2]),
     adapt(S::cuMemcpy3DBatchAsync_v2, &[S::cuMemcpy3DBatchAsync]),
@@ -103,28 +142,68 @@ pub static ADAPTERS: &[Adapter] = &[
     adapt(S::cuGraphNodeGetDependencies_v2, &[S::cuGraphNodeGetDependencies]),
     adapt(S::cuGraphNodeGetDependentNodes_v2, &[S::cuGraphNodeGetDependentNodes]),
     // A graph's nodes.
-    adapt(S::cuGraphAddKernelNode_v2, &[S::cuGraphAddKernelNode]).refusing(CUKERNEL),
+    adapt(S::cuGraphAddKernelNode_v2, &[S::cuGraphAddKernelNode])
+        .sometimes(&[S::cuCtxGetCurrent])
+        .refusing(CUKERNEL),
     adapt(S::cuGraphKernelNodeGetParams_v2, &[S::cuGraphKernelNodeGetParams])
         .noting("`kern` and `ctx`, which mean nothing beside `func`, are null"),
-    adapt(S::cuGraphKernelNodeSetParams_v2, &[S::cuGraphKernelNodeSetParams]).refusing(CUKERNEL),
-    adapt(S::cuGraphExecKernelNodeSetParams_v2, &[S::cuGraphExecKernelNodeSetParams])
+    adapt(S::cuGraphKernelNodeSetParams_v2, &[S::cuGraphKernelNodeSetParams])
+        .sometimes(&[S::cuCtxGetCurrent])
         .refusing(CUKERNEL),
-    adapt(S::cuGraphAddNode, &[S::cuGraphAddKernelNode_v2]).refusing(
-        "a node type that the driver has no call for; a moved child graph; \
-         a host or semaphore node with a context or a sync mode",
-    ),
+    adapt(S::cuGraphExecKernelNodeSetParams_v2, &[S::cuGraphExecKernelNodeSetParams])
+        .sometimes(&[S::cuCtxGetCurrent])
+        .refusing(CUKERNEL),
+    adapt(S::cuGraphAddNode, &[S::cuGraphAddKernelNode_v2])
+        .sometimes(&[
+            S::cuGraphAddMemcpyNode,
+            S::cuGraphAddMemsetNode,
+            S::cuGraphAddHostNode,
+            S::cuGraphAddChildGraphNode,
+            S::cuGraphAddEmptyNode,
+            S::cuGraphAddEventWaitNode,
+            S::cuGraphAddEventRecordNode,
+            S::cuGraphAddExternalSemaphoresSignalNode,
+            S::cuGraphAddExternalSemaphoresWaitNode,
+            S::cuGraphAddMemAllocNode,
+            S::cuGraphAddMemFreeNode,
+            S::cuGraphAddBatchMemOpNode,
+        ])
+        .refusing(
+            "a node type that the driver has no call for; a moved child graph; \
+         a host, semaphore or event-record node with a context or a sync mode",
+        ),
     adapt(S::cuGraphAddNode_v2, &[S::cuGraphAddNode]).refusing(EDGE_DATA),
     adapt(S::cuGraphAddNode_v3, &[S::cuGraphAddNode_v2]).refusing(FUNCTION_AND_CONTEXT).simulated(),
     adapt(S::cuGraphNodeSetParams, &[S::cuGraphKernelNodeSetParams_v2])
+        .sometimes(&[
+            S::cuGraphHostNodeSetParams,
+            S::cuGraphEventWaitNodeSetEvent,
+            S::cuGraphEventRecordNodeSetEvent,
+            S::cuGraphExternalSemaphoresSignalNodeSetParams,
+            S::cuGraphExternalSemaphoresWaitNodeSetParams,
+            S::cuGraphBatchMemOpNodeSetParams,
+        ])
         .refusing("what `cuGraphAddNode` refuses; memcpy, memset and child graph nodes"),
     adapt(S::cuGraphNodeSetParams_v2, &[S::cuGraphNodeSetParams])
         .refusing(FUNCTION_AND_CONTEXT)
         .simulated(),
     adapt(S::cuGraphExecNodeSetParams, &[S::cuGraphExecKernelNodeSetParams_v2])
+        .sometimes(&[
+            S::cuGraphExecMemcpyNodeSetParams,
+            S::cuGraphExecMemsetNodeSetParams,
+            S::cuGraphExecHostNodeSetParams,
+            S::cuGraphExecChildGraphNodeSetParams,
+            S::cuGraphExecEventWaitNodeSetEvent,
+            S::cuGraphExecEventRecordNodeSetEvent,
+            S::cuGraphExecExternalSemaphoresSignalNodeSetParams,
+            S::cuGraphExecExternalSemaphoresWaitNodeSetParams,
+            S::cuGraphExecBatchMemOpNodeSetParams,
+        ])
         .refusing("what `cuGraphAddNode` refuses"),
     // Executable graphs.
     adapt(S::cuGraphInstantiateWithFlags, &[S::cuGraphInstantiate_v2]).refusing("any flag"),
     adapt(S::cuGraphInstantiateWithParams, &[S::cuGraphInstantiateWithFlags])
+        .sometimes(&[S::cuGraphUpload, S::cuGraphExecDestroy, S::cuGraphGetEdges])
         .refusing("device launch; upload before 11.1; node priorities before 11.7"),
     adapt(S::cuGraphExecUpdate_v2, &[S::cuGraphExecUpdate])
         .noting("why an update failed is the old call's diagnosis, and `errorFromNode` is null"),

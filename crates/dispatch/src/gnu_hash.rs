@@ -91,6 +91,11 @@ impl Layout {
     fn of(word: &impl Fn(u64) -> Option<u32>) -> Option<Layout> {
         let (bucket_count, first_symbol, bloom_words) = (word(0)?, word(1)?, word(2)?);
         let buckets = 4 + 2 * u64::from(bloom_words);
-        Some(Layout { bucket_count, first_symbol, buckets, chains: buckets + u64::from(bucket_count) })
+        Some(Layout {
+            bucket_count,
+            first_symbol,
+            buckets,
+            chains: buckets + u64::from(bucket_count),
+        })
     }
 }

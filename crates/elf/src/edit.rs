@@ -58,7 +58,8 @@ impl<'a> Edit<'a> {
         if let Some(refusal) = refusal {
             return Err(Error::NotEditable(refusal));
         }
-        let unchanged = |name: &'a OsString| Dependency { name: name.clone(), original: Some(name) };
+        let unchanged =
+            |name: &'a OsString| Dependency { name: name.clone(), original: Some(name) };
         let needed = elf.needed.iter().map(unchanged).collect();
         Ok(Edit { elf, needed, directories: directories(elf).to_vec() })
     }
@@ -80,7 +81,8 @@ impl<'a> Edit<'a> {
 
     /// As [`Self::add_needed`], but before the first dependency that `is_later`.
     pub fn add_needed_before(&mut self, library: &OsStr, is_later: impl Fn(&OsStr) -> bool) {
-        if self.elf.soname.as_deref() == Some(library) || self.needed().any(|name| name == library) {
+        if self.elf.soname.as_deref() == Some(library) || self.needed().any(|name| name == library)
+        {
             return;
         }
         let place = self.needed().position(is_later).unwrap_or(self.needed.len());
@@ -119,7 +121,8 @@ impl<'a> Edit<'a> {
 
     /// As [`Self::add_directory`], but before the first other entry that `is_later`.
     pub fn add_directory_before(&mut self, directory: &OsStr, is_later: impl Fn(&OsStr) -> bool) {
-        let goes_after = |entry: &OsString| is_later(entry) && !Self::same_directory(entry, directory);
+        let goes_after =
+            |entry: &OsString| is_later(entry) && !Self::same_directory(entry, directory);
         let place = self.directories.iter().position(goes_after);
         self.directories.insert(place.unwrap_or(self.directories.len()), directory.into());
         self.tidy();
@@ -149,9 +152,11 @@ impl<'a> Edit<'a> {
 
     pub fn changes(&self) -> Vec<Change> {
         let renames = self.renames();
-        let mut changes: Vec<_> =
-            renames.map(|(old, new)| Change::ReplaceNeeded { old: old.into(), new: new.into() }).collect();
-        for dependency in self.distinct_needed().filter(|dependency| dependency.original.is_none()) {
+        let mut changes: Vec<_> = renames
+            .map(|(old, new)| Change::ReplaceNeeded { old: old.into(), new: new.into() })
+            .collect();
+        for dependency in self.distinct_needed().filter(|dependency| dependency.original.is_none())
+        {
             changes.push(Change::AddNeeded(dependency.name.clone()));
         }
         if let Some(new) = self.new_search_path() {

@@ -71,7 +71,8 @@ impl<'e> Layout<'e> {
         pieces.retain(|piece| *piece != elf.dynstr);
         pieces.insert(0, elf.dynstr.clone());
 
-        let vacated = reused.map_or(elf.dynstr.clone(), |index| segment_range(&elf.segments[index]));
+        let vacated =
+            reused.map_or(elf.dynstr.clone(), |index| segment_range(&elf.segments[index]));
         let at_end = reused.is_some() && vacated.end == elf.reader.size;
         let kept = if at_end { vacated.start } else { elf.reader.size };
         let mut plan = Plan::new(elf.reader, kept);
@@ -100,7 +101,8 @@ impl<'e> Layout<'e> {
             plan.copy(offset, from.clone());
             if from == elf.dynamic_range {
                 layout.dynamic = offset..end;
-                let had_moved = reused.is_some_and(|index| contains(&segment_range(&elf.segments[index]), &from));
+                let had_moved = reused
+                    .is_some_and(|index| contains(&segment_range(&elf.segments[index]), &from));
                 plan.leaves_dynamic_behind = !had_moved;
             }
             layout.moves.push(Move { from, to: offset..end });
@@ -222,7 +224,8 @@ impl<'e> Layout<'e> {
 
     /// The new header of a section that has moved.
     fn section_header(&self, section: &SectionHeader) -> Option<SectionHeader> {
-        let range = section_range(section).filter(|range| section.is_alloc() && !range.is_empty())?;
+        let range =
+            section_range(section).filter(|range| section.is_alloc() && !range.is_empty())?;
         let moved = self.moved(range.start)?;
         let (sh_offset, sh_addr) = self.relocate(section.sh_addr)?;
         let sh_size = match section.sh_type {
@@ -243,7 +246,8 @@ fn added_segment(elf: &Elf, movable: &Movable) -> Result<Option<(usize, Vec<Rang
     let contents = segment_range(segment);
     let is_shared = overlap(&contents, &elf.section_table())
         || overlap(&contents, &elf.segment_table())
-        || elf.load_segments().filter(|other| overlap(&contents, &segment_range(other))).count() > 1;
+        || elf.load_segments().filter(|other| overlap(&contents, &segment_range(other))).count()
+            > 1;
     if contents.start != elf.dynstr.start || segment.p_filesz != segment.p_memsz || is_shared {
         return Ok(None);
     }
@@ -268,7 +272,8 @@ fn displaced_by_new_header(elf: &Elf, movable: &Movable) -> Result<Displaced> {
 
     // A note that steps aside displaces what follows it, which may be another note.
     while let Some(displaced) = movable.within(&area)? {
-        let (notes, pieces): (Vec<_>, _) = displaced.into_iter().partition(|piece| movable.is_note(piece));
+        let (notes, pieces): (Vec<_>, _) =
+            displaced.into_iter().partition(|piece| movable.is_note(piece));
         let end = notes.last().map_or(0, |note| note.end + NOTE_STEP);
         if notes.iter().any(|note| note.start < area.start) {
             break;

@@ -46,7 +46,9 @@ impl<'e> Movable<'e> {
                 kind => kind == SHT_NOTE,
             };
             if is_movable {
-                ranges.extend(section_range(section).and_then(|range| loaded(section.sh_addr, range)));
+                ranges.extend(
+                    section_range(section).and_then(|range| loaded(section.sh_addr, range)),
+                );
             }
         }
         // The loader finds these whatever the section headers say, and whether there are any.
@@ -73,7 +75,8 @@ impl<'e> Movable<'e> {
 
     /// The pieces that must move to empty `area`, or `None` if something else is in it.
     pub(crate) fn within(&self, area: &Range<u64>) -> Result<Option<Vec<Range<u64>>>> {
-        let pieces: Vec<_> = self.pieces.iter().filter(|piece| overlap(piece, area)).cloned().collect();
+        let pieces: Vec<_> =
+            self.pieces.iter().filter(|piece| overlap(piece, area)).cloned().collect();
         let is_clear = if self.elf.has_sections() {
             let sections = self.elf.sections.iter().filter_map(section_range);
             sections.filter(|section| overlap(section, area)).all(|section| {
@@ -97,7 +100,12 @@ impl<'e> Movable<'e> {
         let ends = pieces.iter().map(|piece| piece.start).chain([area.end]);
         for (start, end) in starts.zip(ends).filter(|(start, end)| start < end) {
             if end - start > ALIGNMENT
-                || self.elf.reader.bytes(start, end - start, "padding")?.iter().any(|&byte| byte != 0)
+                || self
+                    .elf
+                    .reader
+                    .bytes(start, end - start, "padding")?
+                    .iter()
+                    .any(|&byte| byte != 0)
             {
                 return Ok(false);
             }

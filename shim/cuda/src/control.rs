@@ -119,7 +119,7 @@ unsafe fn answer<T>(out: *mut T, compute: impl FnOnce() -> Result<T, Outcome>) -
     if out.is_null() {
         return Outcome::InvalidArgument;
     }
-    // SAFETY: the caller's.
+    // SAFETY: it is not null, so it is valid.
     compute().map(|value| unsafe { out.write(value) }).err().unwrap_or(Outcome::Ok)
 }
 
@@ -130,6 +130,6 @@ unsafe fn text<'a>(string: *const c_char) -> Result<&'a [u8], Outcome> {
     if string.is_null() {
         return Err(Outcome::InvalidArgument);
     }
-    // SAFETY: the caller's.
+    // SAFETY: it is not null, so it is a C string that outlives the result.
     Ok(unsafe { CStr::from_ptr(string) }.to_bytes())
 }

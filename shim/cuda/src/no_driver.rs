@@ -50,11 +50,15 @@ unsafe extern "C" fn error_string(code: CUresult, out: *mut *const c_char) -> CU
 }
 
 /// As a real driver does, it answers an unknown code with a null string and an error.
+///
+/// # Safety
+///
+/// `out` is null or valid.
 unsafe fn answer(text: Option<&'static CStr>, out: *mut *const c_char) -> CUresult {
     if out.is_null() {
         return CUDA_ERROR_INVALID_VALUE;
     }
-    // SAFETY: the caller's pointer is valid.
+    // SAFETY: it is not null, so it is valid.
     unsafe { out.write(text.map_or(ptr::null(), CStr::as_ptr)) };
     if text.is_some() { CUDA_SUCCESS } else { CUDA_ERROR_INVALID_VALUE }
 }

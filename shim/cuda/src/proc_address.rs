@@ -14,9 +14,8 @@ use crate::sys::*;
 use crate::{Address, bind};
 
 type Status = CUdriverProcAddressQueryResult;
-type First = unsafe extern "C" fn(*const c_char, *mut Address, c_int, u64) -> CUresult;
-type Second =
-    unsafe extern "C" fn(*const c_char, *mut Address, c_int, u64, *mut Status) -> CUresult;
+type First = prototype::cuGetProcAddress;
+type Second = prototype::cuGetProcAddress_v2;
 
 /// The arguments that both forms share.
 #[derive(Clone, Copy)]
@@ -28,7 +27,11 @@ struct Query {
 }
 
 /// The first form, which fails when it finds nothing and then leaves `out` alone.
-pub(crate) unsafe extern "C" fn cuGetProcAddress(
+///
+/// # Safety
+///
+/// `name` is null or a C string, and `out` is null or valid.
+pub(crate) unsafe fn first_form(
     name: *const c_char,
     out: *mut Address,
     version: c_int,
@@ -51,7 +54,11 @@ pub(crate) unsafe extern "C" fn cuGetProcAddress(
 }
 
 /// The second form, which succeeds with a null pointer and a status when it finds nothing.
-pub(crate) unsafe extern "C" fn cuGetProcAddress_v2(
+///
+/// # Safety
+///
+/// `name` is null or a C string, and `out` and `status` are null or valid.
+pub(crate) unsafe fn second_form(
     name: *const c_char,
     out: *mut Address,
     version: c_int,
@@ -106,7 +113,7 @@ impl Query {
         let is_per_thread =
             self.flags & u64::from(CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM) != 0;
         let stream = if is_per_thread { Stream::PerThread } else { Stream::Legacy };
-        // SAFETY: the caller's.
+        // SAFETY: it is a C string.
         let name = unsafe { CStr::from_ptr(self.name) };
         let is_there =
             || Symbol::variants(name.to_bytes()).any(|it| bind::working_target(it).is_some());
@@ -132,7 +139,7 @@ impl Query {
         if self.version() > NEWEST.api().max(driver::get().map_or(ApiVersion(0), Driver::version)) {
             return Err(CUDA_ERROR_INVALID_VALUE);
         }
-        // SAFETY: the caller's, and it is not null.
+        // SAFETY: `name` has been found not to be null, so it is a C string.
         let symbol = unsafe { self.select() };
         Ok(symbol
             .and_then(|it| bind::working_target(it).ok_or(CU_GET_PROC_ADDRESS_SYMBOL_NOT_FOUND)))
@@ -144,9 +151,9 @@ impl Query {
     unsafe fn ask_first_form(self) -> Answer {
         self.validate()?;
         let mut function = ptr::null_mut();
-        // SAFETY: the caller's, and it is not null.
+        // SAFETY: `name` has been found not to be null, so it is a C string.
         unsafe {
-            match cuGetProcAddress(self.name, &mut function, self.version, self.flags) {
+            match first_form(self.name, &mut function, self.version, self.flags) {
                 CUDA_SUCCESS if !function.is_null() => Ok(Ok(function)),
                 CUDA_SUCCESS | CUDA_ERROR_NOT_FOUND => {
                     Ok(Err(self.select().err().unwrap_or(CU_GET_PROC_ADDRESS_SYMBOL_NOT_FOUND)))

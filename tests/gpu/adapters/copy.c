@@ -61,7 +61,12 @@ static void show_batches(__typeof__(&cuMemcpyBatchAsync_v2) batch) {
     SHOW(batch(to, (CUdeviceptr[]){from[0], 0, from[2]}, sizes, 3, orders, starts, 2, stream));
     SHOW(take_sum());
 
-    REFUSED_BEFORE(12080, batch(to, from, sizes, 3, (CUmemcpyAttributes[]){ORDER(ANY), ORDER(DURING_API_CALL)}, starts, 2, stream));
+    /* Such a source may change as soon as the call returns. */
+    CUdeviceptr lent[] = {from[0], from[1], pinned(3)};
+    OK(cuLaunchHostFunc(stream, pause_briefly, NULL));
+    SHOW(batch(to, lent, sizes, 3, (CUmemcpyAttributes[]){ORDER(ANY), ORDER(DURING_API_CALL)}, starts, 2, stream));
+    memset((void *)lent[2], 0, BYTES);
+    SHOW(take_sum());
     CUstream captured = begin_capture() ?: CU_STREAM_PER_THREAD;
     REFUSED_BEFORE(12080, batch(to, from, sizes, 3, orders, starts, 2, captured));
     end_capture();
@@ -107,7 +112,8 @@ SCENARIO(S(cuMemcpyWithAttributesAsync)) {
     SHOW(take_sum());
     SHOW(copy(gpu.words, from, 8, &order, gpu.stream));
     SHOW(take_sum());
-    REFUSED_BEFORE(12080, copy(gpu.words, from, 8, &(CUmemcpyAttributes)ORDER(DURING_API_CALL), gpu.stream));
+    SHOW(copy(gpu.words, from, 8, &(CUmemcpyAttributes)ORDER(DURING_API_CALL), gpu.stream));
+    SHOW(take_sum());
     SHOW(copy(gpu.words, from, 8, &order, NULL));
     SHOW(take_sum());
     SHOW(copy(gpu.words, from, 8, &order, CU_STREAM_LEGACY));

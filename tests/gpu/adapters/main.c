@@ -18,7 +18,27 @@ const char KERNELS[] =
     ".visible .entry nothing() { ret; }\n"
     ".visible .entry fail() { trap; }\n";
 
+static CUstream bystander;
+static bool is_bystander_open;
+static long long ruined;
+
+void open_bystander(void) {
+    ruined = 0;
+    is_bystander_open = bystander && !cuStreamBeginCapture_v2(bystander, CU_STREAM_CAPTURE_MODE_GLOBAL);
+}
+
+/* The helpers that wait for the GPU call this first, as no capture survives them. */
+static void close_bystander(void) {
+    CUgraph graph;
+    if (!is_bystander_open) return;
+    is_bystander_open = false;
+    if (cuStreamEndCapture(bystander, &graph) == CUDA_SUCCESS) cuGraphDestroy(graph);
+    else ruined = 1000000000;
+}
+
 void show(const char *file, int line, const char *expression, long long value) {
+    close_bystander();
+    value += ruined;
     /* A line in a loop or a helper is told apart by how often it has been shown. */
     static const char *scenario;
     static unsigned char times[1000];
@@ -36,6 +56,7 @@ CUfunction load(const char *kernel) {
 long take_sum(void) {
     int words[WORDS];
     long sum = 0;
+    close_bystander();
     OK(cuCtxSynchronize());
     OK(cuMemcpyDtoH_v2(words, gpu.words, BYTES));
     OK(cuMemsetD32_v2(gpu.words, 0, WORDS));
@@ -66,6 +87,7 @@ CUDA_KERNEL_NODE_PARAMS_v2 adding(int *amount) {
 
 CUgraphExec instantiate(CUgraph graph) {
     CUgraphExec executable;
+    close_bystander();
     OK(cuGraphInstantiate_v2(&executable, graph, NULL, NULL, 0));
     return executable;
 }
@@ -151,6 +173,7 @@ int main(int argc, char **argv) {
     OK(cuCtxPopCurrent_v2(NULL));
     OK(cuCtxCreate_v2(&gpu.context, 0, 0));
     OK(cuStreamCreate(&gpu.stream, CU_STREAM_NON_BLOCKING));
+    if (getenv("BESIDE_CAPTURE")) OK(cuStreamCreate(&bystander, CU_STREAM_NON_BLOCKING));
     OK(cuMemAlloc_v2(&gpu.words, BYTES));
     gpu.add = load("add");
 

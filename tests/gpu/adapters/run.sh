@@ -14,8 +14,9 @@ cd "$logs"
 # The versions at which an adapter starts to work, or changes what it goes through or refuses.
 caps=(11.{0,1,2,3,4,7,8} 12.{0,2,3,4,5,8} 13.0)
 failed=0
-for mode in LEGACY PER_THREAD; do
-    cc -std=gnu11 -O1 -Wall -Werror "-D$mode" -I"$prefix/include" -I"$prefix/include/cuda-shim" \
+for mode in LEGACY PER_THREAD LEGACY_BESIDE PER_THREAD_BESIDE; do
+    if [[ $mode == *_BESIDE ]]; then export BESIDE_CAPTURE=1; fi
+    cc -std=gnu11 -O1 -Wall -Werror "-D${mode%_BESIDE}" -I"$prefix/include" -I"$prefix/include/cuda-shim" \
         -I"$here/../../clients" "$here"/*.c -L"$prefix/lib" -lcuda_shim -Wl,-rpath,"$prefix/lib" -o "$mode"
     timeout 120 "./$mode" native >"$mode.native" || { echo "FAIL $mode natively" && failed=1; }
 

@@ -33,8 +33,11 @@ struct scenario {
         scenario_##symbol = {#symbol, run_##symbol};                                               \
     static void run_##symbol(void)
 
-/* Prints the value of an expression. */
-#define SHOW(expression) show(__FILE_NAME__, __LINE__, #expression, (long long)(expression))
+/* Prints the value of an expression. With BESIDE_CAPTURE set, a capture in global mode is open on
+ * another stream meanwhile, and a billion is added if it is ruined. */
+#define SHOW(expression)                                                                           \
+    (open_bystander(), show(__FILE_NAME__, __LINE__, #expression, (long long)(expression)))
+void open_bystander(void);
 void show(const char *file, int line, const char *expression, long long value);
 
 /* Checks that a call is refused on drivers older than `driver`. On others it is not made. */

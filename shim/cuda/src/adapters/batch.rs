@@ -13,7 +13,8 @@ use super::{INVALID, REFUSED, array, once_initialized, put};
 use crate::driver;
 use crate::sys::*;
 
-pub(super) unsafe extern "C" fn cuMemcpy3DBatchAsync_v2<const PER_THREAD: bool>(
+pub(super) unsafe fn cuMemcpy3DBatchAsync_v2(
+    call: impl row::cuMemcpy3DBatchAsync_v2,
     count: usize,
     copies: *mut CUDA_MEMCPY3D_BATCH_OP,
     flags: u64,
@@ -23,35 +24,39 @@ pub(super) unsafe extern "C" fn cuMemcpy3DBatchAsync_v2<const PER_THREAD: bool>(
     if stream.is_null() {
         return INVALID;
     }
-    // SAFETY: the caller's, and a pointer to a temporary for the failing index.
-    unsafe { call::cuMemcpy3DBatchAsync::<PER_THREAD>(count, copies, &mut 0, flags, stream) }
+    // SAFETY: the older calls ask no more of these arguments than this entry point does. The rest
+    // are locals.
+    unsafe { call.cuMemcpy3DBatchAsync(count, copies, &mut 0, flags, stream) }
 }
 
-pub(super) unsafe extern "C" fn cuMemcpy3DWithAttributesAsync<const PER_THREAD: bool>(
+pub(super) unsafe fn cuMemcpy3DWithAttributesAsync(
+    call: impl row::cuMemcpy3DWithAttributesAsync,
     copy: *mut CUDA_MEMCPY3D_BATCH_OP,
     flags: u64,
     stream: CUstream,
 ) -> CUresult {
-    // SAFETY: the caller's.
-    unsafe {
-        call::cuMemcpy3DBatchAsync_v2::<PER_THREAD>(1, copy, flags, explicit::<PER_THREAD>(stream))
-    }
+    // SAFETY: the older calls ask no more of these arguments than this entry point does.
+    unsafe { call.cuMemcpy3DBatchAsync_v2(1, copy, flags, explicit(call, stream)) }
 }
 
-pub(super) unsafe extern "C" fn cuMemcpyWithAttributesAsync<const PER_THREAD: bool>(
+pub(super) unsafe fn cuMemcpyWithAttributesAsync(
+    call: impl row::cuMemcpyWithAttributesAsync,
     mut to: CUdeviceptr,
     mut from: CUdeviceptr,
     mut size: usize,
     attributes: *mut CUmemcpyAttributes,
     stream: CUstream,
 ) -> CUresult {
-    let (batch, stream) =
-        (call::cuMemcpyBatchAsync_v2::<PER_THREAD>, explicit::<PER_THREAD>(stream));
-    // SAFETY: the caller's, and arrays of one.
-    unsafe { batch(&mut to, &mut from, &mut size, 1, attributes, &mut 0, 1, stream) }
+    let stream = explicit(call, stream);
+    // SAFETY: the older calls ask no more of these arguments than this entry point does. The rest
+    // are locals.
+    unsafe {
+        call.cuMemcpyBatchAsync_v2(&mut to, &mut from, &mut size, 1, attributes, &mut 0, 1, stream)
+    }
 }
 
-pub(super) unsafe extern "C" fn cuMemcpyBatchAsync_v2<const PER_THREAD: bool>(
+pub(super) unsafe fn cuMemcpyBatchAsync_v2(
+    call: impl row::cuMemcpyBatchAsync_v2,
     to: *mut CUdeviceptr,
     from: *mut CUdeviceptr,
     sizes: *mut usize,
@@ -65,12 +70,17 @@ pub(super) unsafe extern "C" fn cuMemcpyBatchAsync_v2<const PER_THREAD: bool>(
     if stream.is_null() {
         return INVALID;
     }
-    let older = call::cuMemcpyBatchAsync::<PER_THREAD>;
-    // SAFETY: the caller's, and a pointer to a temporary for the failing index.
-    unsafe { older(to, from, sizes, count, attributes, starts, run_count, &mut 0, stream) }
+    // SAFETY: the older calls ask no more of these arguments than this entry point does. The rest
+    // are locals.
+    unsafe {
+        call.cuMemcpyBatchAsync(
+            to, from, sizes, count, attributes, starts, run_count, &mut 0, stream,
+        )
+    }
 }
 
-pub(super) unsafe extern "C" fn cuMemcpyBatchAsync<const PER_THREAD: bool>(
+pub(super) unsafe fn cuMemcpyBatchAsync(
+    call: impl row::cuMemcpyBatchAsync,
     to: *mut CUdeviceptr,
     from: *mut CUdeviceptr,
     sizes: *mut usize,
@@ -81,46 +91,93 @@ pub(super) unsafe extern "C" fn cuMemcpyBatchAsync<const PER_THREAD: bool>(
     failed: *mut usize,
     stream: CUstream,
 ) -> CUresult {
-    if stream.is_null() && !PER_THREAD {
+    if stream.is_null() && !call.is_per_thread() {
         return INVALID;
     }
-    // SAFETY: the caller's.
+    // SAFETY: each array is null or has the stated length, and `failed` is null or valid.
     unsafe {
         let arrays = (array(to, count), array(from, count), array(sizes, count));
         let runs = Runs::new(attributes, starts, run_count, count)
             .filter(|runs| stream != LEGACY_STREAM && runs.values.iter().all(is_valid));
         let ((Some(to), Some(from), Some(sizes)), Some(runs)) = (arrays, runs) else {
             put(failed, usize::MAX);
-            return once_initialized(INVALID);
+            return once_initialized(call, INVALID);
         };
-        // Only a wait for the copy itself could free the source by the time the call returns.
-        if runs
-            .values
-            .iter()
-            .any(|it| it.srcAccessOrder == CU_MEMCPY_SRC_ACCESS_ORDER_DURING_API_CALL)
-        {
-            return REFUSED;
-        }
-        attempt!(require_no_capture::<PER_THREAD>(stream));
+        attempt!(require_no_capture(call, stream));
 
-        let mut is_drained = false;
         let copies = to.iter().zip(from).zip(sizes).zip(runs.each());
-        for (index, (((&to, &from), &size), attributes)) in copies.enumerate() {
+        let copies = copies.map(|(((&to, &from), &size), attributes)| SingleCopy {
+            to,
+            from,
+            size,
+            order: attributes.srcAccessOrder,
+        });
+        let mut is_source_lent = false;
+        let result = copy_each(call, copies, stream, failed, &mut is_source_lent);
+        // Such a source is the caller's again once the call returns, also with an error.
+        let waited = if is_source_lent { wait(call, stream) } else { CUDA_SUCCESS };
+        attempt!(result);
+        waited
+    }
+}
+
+struct SingleCopy {
+    to: CUdeviceptr,
+    from: CUdeviceptr,
+    size: usize,
+    order: CUmemcpySrcAccessOrder,
+}
+
+/// Sets `is_source_lent` once it has enqueued a copy whose source is valid only during the call.
+///
+/// # Safety
+///
+/// The copies and `stream` may be given to the driver, and `failed` is null or valid.
+unsafe fn copy_each(
+    call: impl row::cuMemcpyBatchAsync,
+    copies: impl Iterator<Item = SingleCopy>,
+    stream: CUstream,
+    failed: *mut usize,
+    is_source_lent: &mut bool,
+) -> CUresult {
+    let mut is_drained = false;
+    // SAFETY: each call gets only what this function's conditions cover.
+    unsafe {
+        for (index, SingleCopy { to, from, size, order }) in copies.enumerate() {
             put(failed, index);
             if to == 0 || from == 0 || size == 0 {
                 return INVALID;
             }
             // A single copy may read pageable memory at once, ahead of the work in the stream.
-            let is_ordered = attributes.srcAccessOrder == CU_MEMCPY_SRC_ACCESS_ORDER_STREAM;
-            if is_ordered && !is_drained && is_pageable(from) {
-                attempt!(call::cuStreamSynchronize::<PER_THREAD>(stream));
+            let is_ordered = order == CU_MEMCPY_SRC_ACCESS_ORDER_STREAM;
+            if is_ordered && !is_drained && is_pageable(call, from) {
+                attempt!(wait(call, stream));
                 is_drained = true;
             }
-            attempt!(call::cuMemcpyAsync::<PER_THREAD>(to, from, size, stream));
+            attempt!(call.cuMemcpyAsync(to, from, size, stream));
+            *is_source_lent |= order == CU_MEMCPY_SRC_ACCESS_ORDER_DURING_API_CALL;
         }
         put(failed, usize::MAX);
     }
     CUDA_SUCCESS
+}
+
+/// Waits for `stream`. A capture in global mode forbids that on every other stream too, and is
+/// ruined by the attempt, unless this thread is in relaxed mode.
+///
+/// # Safety
+///
+/// `stream` is a handle that the driver may be given.
+unsafe fn wait(call: impl row::cuMemcpyBatchAsync, stream: CUstream) -> CUresult {
+    let mut mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+    // SAFETY: the driver may be given `stream`, and `mode` is a local.
+    unsafe {
+        attempt!(call.cuThreadExchangeStreamCaptureMode(&mut mode));
+        let waited = call.cuStreamSynchronize(stream);
+        let restored = call.cuThreadExchangeStreamCaptureMode(&mut mode);
+        attempt!(waited);
+        restored
+    }
 }
 
 fn is_valid(attributes: &CUmemcpyAttributes) -> bool {
@@ -130,14 +187,15 @@ fn is_valid(attributes: &CUmemcpyAttributes) -> bool {
 }
 
 /// Whether `address` is outside all that the driver has allocated or registered.
-fn is_pageable(address: CUdeviceptr) -> bool {
+fn is_pageable(call: impl calls::cuPointerGetAttribute, address: CUdeviceptr) -> bool {
     let (mut kind, query): (CUmemorytype, _) = (0, CU_POINTER_ATTRIBUTE_MEMORY_TYPE);
     let answer = ptr::from_mut(&mut kind).cast();
     // SAFETY: the answer has the query's type, and the driver does not follow `address`.
-    unsafe { call::cuPointerGetAttribute(answer, query, address) != CUDA_SUCCESS }
+    unsafe { call.cuPointerGetAttribute(answer, query, address) != CUDA_SUCCESS }
 }
 
-pub(super) unsafe extern "C" fn cuMemPrefetchBatchAsync<const PER_THREAD: bool>(
+pub(super) unsafe fn cuMemPrefetchBatchAsync(
+    call: impl row::cuMemPrefetchBatchAsync,
     ranges: *mut CUdeviceptr,
     sizes: *mut usize,
     count: usize,
@@ -147,29 +205,29 @@ pub(super) unsafe extern "C" fn cuMemPrefetchBatchAsync<const PER_THREAD: bool>(
     flags: u64,
     stream: CUstream,
 ) -> CUresult {
-    if stream == LEGACY_STREAM || (stream.is_null() && !PER_THREAD) {
+    if stream == LEGACY_STREAM || (stream.is_null() && !call.is_per_thread()) {
         return INVALID;
     }
-    // SAFETY: the caller's, and pointers to locals.
+    // SAFETY: each array is null or has the stated length. The rest are locals.
     unsafe {
         let runs = Runs::new(locations, starts, run_count, count);
         let (Some(ranges), Some(sizes), Some(runs), 0) =
             (array(ranges, count), array(sizes, count), runs, flags)
         else {
-            return once_initialized(INVALID);
+            return once_initialized(call, INVALID);
         };
         for &location in runs.values {
-            attempt!(without_device_error(match device_of(location) {
-                Ok(device @ 0..) => call::cuDeviceGet(&mut 0, device),
+            attempt!(without_device_error(match device_of(call, location) {
+                Ok(device @ 0..) => call.cuDeviceGet(&mut 0, device),
                 Ok(_host) => CUDA_SUCCESS,
                 Err(REFUSED) if has_locations() => CUDA_SUCCESS,
                 Err(error) => error,
             }));
         }
-        attempt!(require_no_capture::<PER_THREAD>(stream));
+        attempt!(require_no_capture(call, stream));
 
         for ((&start, &size), &location) in ranges.iter().zip(sizes).zip(runs.each()) {
-            attempt!(call::cuMemPrefetchAsync_v2::<PER_THREAD>(start, size, location, 0, stream));
+            attempt!(call.cuMemPrefetchAsync_v2(start, size, location, 0, stream));
         }
     }
     CUDA_SUCCESS
@@ -177,7 +235,7 @@ pub(super) unsafe extern "C" fn cuMemPrefetchBatchAsync<const PER_THREAD: bool>(
 
 /// Whether a single prefetch takes every location, NUMA nodes included.
 fn has_locations() -> bool {
-    driver::get().is_ok_and(|it| it.route(Symbol::cuMemPrefetchAsync_v2) == Route::Native)
+    driver::get().is_ok_and(|driver| driver.route(Symbol::cuMemPrefetchAsync_v2) == Route::Native)
 }
 
 /// Values that each apply to a run of a batch's items, from its start to the next one's.
@@ -199,7 +257,7 @@ impl<'a, T> Runs<'a, T> {
         count: usize,
         item_count: usize,
     ) -> Option<Self> {
-        // SAFETY: the caller's.
+        // SAFETY: both are null or valid for `count` items.
         let (values, starts) = unsafe { (array(values, count)?, array(starts, count)?) };
         let is_valid = *starts.first()? == 0
             && *starts.last()? < item_count

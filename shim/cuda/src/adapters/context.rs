@@ -5,24 +5,26 @@ use core::ptr;
 use super::{INVALID, REFUSED, once_initialized};
 use crate::sys::*;
 
-pub(super) unsafe extern "C" fn cuCtxCreate_v4(
+pub(super) unsafe fn cuCtxCreate_v4(
+    call: impl row::cuCtxCreate_v4,
     context: *mut CUcontext,
     params: *mut CUctxCreateParams,
     flags: u32,
     device: CUdevice,
 ) -> CUresult {
-    // SAFETY: the caller's.
+    // SAFETY: `params` is null or valid, and the rest is passed on.
     unsafe {
         let (affinity, count) = match params.as_ref() {
             None => (ptr::null_mut(), 0),
-            Some(it) if !it.cigParams.is_null() => return REFUSED,
-            Some(it) => (it.execAffinityParams, it.numExecAffinityParams),
+            Some(params) if !params.cigParams.is_null() => return REFUSED,
+            Some(params) => (params.execAffinityParams, params.numExecAffinityParams),
         };
-        call::cuCtxCreate_v3(context, affinity, count, flags, device)
+        call.cuCtxCreate_v3(context, affinity, count, flags, device)
     }
 }
 
-pub(super) unsafe extern "C" fn cuCtxCreate_v3(
+pub(super) unsafe fn cuCtxCreate_v3(
+    call: impl row::cuCtxCreate_v3,
     context: *mut CUcontext,
     affinity: *mut CUexecAffinityParam,
     count: i32,
@@ -30,24 +32,28 @@ pub(super) unsafe extern "C" fn cuCtxCreate_v3(
     device: CUdevice,
 ) -> CUresult {
     match count {
-        // SAFETY: the caller's.
-        ..=0 => unsafe { call::cuCtxCreate_v2(context, flags, device) },
-        _ if affinity.is_null() => once_initialized(INVALID),
+        // SAFETY: the older calls ask no more of these arguments than this entry point does.
+        ..=0 => unsafe { call.cuCtxCreate_v2(context, flags, device) },
+        _ if affinity.is_null() => once_initialized(call, INVALID),
         _ => REFUSED,
     }
 }
 
-pub(super) unsafe extern "C" fn cuCtxGetDevice_v2(
+pub(super) unsafe fn cuCtxGetDevice_v2(
+    call: impl row::cuCtxGetDevice_v2,
     device: *mut CUdevice,
     context: CUcontext,
 ) -> CUresult {
-    // SAFETY: the caller's.
-    unsafe { within(context, || call::cuCtxGetDevice(device)) }
+    // SAFETY: `context` is null or a context.
+    unsafe { within(call, context, || call.cuCtxGetDevice(device)) }
 }
 
-pub(super) unsafe extern "C" fn cuCtxSynchronize_v2(context: CUcontext) -> CUresult {
-    // SAFETY: the caller's.
-    unsafe { within(context, || call::cuCtxSynchronize()) }
+pub(super) unsafe fn cuCtxSynchronize_v2(
+    call: impl row::cuCtxSynchronize_v2,
+    context: CUcontext,
+) -> CUresult {
+    // SAFETY: `context` is null or a context.
+    unsafe { within(call, context, || call.cuCtxSynchronize()) }
 }
 
 /// Runs `work` with `context` current, or the current one for null, and leaves the thread's stack
@@ -56,15 +62,19 @@ pub(super) unsafe extern "C" fn cuCtxSynchronize_v2(context: CUcontext) -> CUres
 /// # Safety
 ///
 /// `context` is null or a context.
-unsafe fn within(context: CUcontext, work: impl FnOnce() -> CUresult) -> CUresult {
+pub(super) unsafe fn within(
+    call: impl calls::cuCtxPushCurrent_v2 + calls::cuCtxPopCurrent_v2,
+    context: CUcontext,
+    work: impl FnOnce() -> CUresult,
+) -> CUresult {
     if context.is_null() {
         return work();
     }
-    // SAFETY: the caller's. The pop's pointer is to a temporary of the right type.
+    // SAFETY: `context` is a context. The pop's pointer is to a temporary of the right type.
     unsafe {
-        attempt!(call::cuCtxPushCurrent_v2(context));
+        attempt!(call.cuCtxPushCurrent_v2(context));
         let result = work();
-        let popped = call::cuCtxPopCurrent_v2(&mut ptr::null_mut());
+        let popped = call.cuCtxPopCurrent_v2(&mut ptr::null_mut());
         attempt!(result);
         popped
     }

@@ -7,50 +7,55 @@ use core::sync::atomic::{AtomicPtr, Ordering};
 use super::{INVALID, REFUSED, array};
 use crate::sys::*;
 
-pub(super) unsafe extern "C" fn cuGraphAddDependencies_v2(
+pub(super) unsafe fn cuGraphAddDependencies_v2(
+    call: impl row::cuGraphAddDependencies_v2,
     graph: CUgraph,
     from: *const CUgraphNode,
     to: *const CUgraphNode,
     edges: *const CUgraphEdgeData,
     count: usize,
 ) -> CUresult {
-    // SAFETY: the caller's.
+    // SAFETY: `edges` is null or has `count` items, and the rest is passed on.
     unsafe {
         if !is_default(edges, count) {
             return REFUSED;
         }
-        call::cuGraphAddDependencies(graph, from, to, count)
+        call.cuGraphAddDependencies(graph, from, to, count)
     }
 }
 
-pub(super) unsafe extern "C" fn cuGraphRemoveDependencies_v2(
+pub(super) unsafe fn cuGraphRemoveDependencies_v2(
+    call: impl row::cuGraphRemoveDependencies_v2,
     graph: CUgraph,
     from: *const CUgraphNode,
     to: *const CUgraphNode,
     edges: *const CUgraphEdgeData,
     count: usize,
 ) -> CUresult {
-    // SAFETY: the caller's.
+    // SAFETY: `edges` is null or has `count` items, and the rest is passed on.
     unsafe {
         if !is_default(edges, count) {
             return REFUSED;
         }
-        call::cuGraphRemoveDependencies(graph, from, to, count)
+        call.cuGraphRemoveDependencies(graph, from, to, count)
     }
 }
 
-pub(super) unsafe extern "C" fn cuGraphGetEdges_v2(
+pub(super) unsafe fn cuGraphGetEdges_v2(
+    call: impl row::cuGraphGetEdges_v2,
     graph: CUgraph,
     from: *mut CUgraphNode,
     to: *mut CUgraphNode,
     edges: *mut CUgraphEdgeData,
     count: *mut usize,
 ) -> CUresult {
-    // SAFETY: the caller's.
+    // SAFETY: `count` is null or valid, and each list is null or has room for that many.
     unsafe {
         // This one also clears the room that is left over, which `count` will no longer tell.
-        let room = count.as_ref().copied().filter(|_| !edges.is_null());
-        attempt!(query(from, edges, count, || call::cuGraphGetEdges(graph, from, to, count)));
+        // In a query for the size alone, `count` need not be initialised.
+        let has_room = !edges.is_null() && !from.is_null() && !count.is_null();
+        let room = has_room.then(|| count.read());
+        attempt!(query(from, edges, count, || call.cuGraphGetEdges(graph, from, to, count)));
         if let Some(room) = room {
             edges.write_bytes(0, room);
         }
@@ -58,24 +63,26 @@ pub(super) unsafe extern "C" fn cuGraphGetEdges_v2(
     CUDA_SUCCESS
 }
 
-pub(super) unsafe extern "C" fn cuGraphNodeGetDependencies_v2(
+pub(super) unsafe fn cuGraphNodeGetDependencies_v2(
+    call: impl row::cuGraphNodeGetDependencies_v2,
     node: CUgraphNode,
     nodes: *mut CUgraphNode,
     edges: *mut CUgraphEdgeData,
     count: *mut usize,
 ) -> CUresult {
-    // SAFETY: the caller's.
-    unsafe { query(nodes, edges, count, || call::cuGraphNodeGetDependencies(node, nodes, count)) }
+    // SAFETY: `count` is null or valid, and each list is null or has room for that many.
+    unsafe { query(nodes, edges, count, || call.cuGraphNodeGetDependencies(node, nodes, count)) }
 }
 
-pub(super) unsafe extern "C" fn cuGraphNodeGetDependentNodes_v2(
+pub(super) unsafe fn cuGraphNodeGetDependentNodes_v2(
+    call: impl row::cuGraphNodeGetDependentNodes_v2,
     node: CUgraphNode,
     nodes: *mut CUgraphNode,
     edges: *mut CUgraphEdgeData,
     count: *mut usize,
 ) -> CUresult {
-    // SAFETY: the caller's.
-    unsafe { query(nodes, edges, count, || call::cuGraphNodeGetDependentNodes(node, nodes, count)) }
+    // SAFETY: `count` is null or valid, and each list is null or has room for that many.
+    unsafe { query(nodes, edges, count, || call.cuGraphNodeGetDependentNodes(node, nodes, count)) }
 }
 
 /// Has `older` list the nodes, and supplies their edge data.
@@ -95,7 +102,8 @@ unsafe fn query(
     if nodes.is_null() {
         return INVALID;
     }
-    // SAFETY: the caller's. `older` replaces the room in `count` with the number found.
+    // SAFETY: `count` is valid, and `edges` has room for that many. `older` replaces the room in
+    // `count` with the number found.
     unsafe {
         let room = *count;
         attempt!(older());
@@ -108,7 +116,8 @@ unsafe fn query(
 ///
 /// `edges` is null, which stands for the default, or valid for `count` items.
 pub(super) unsafe fn is_default(edges: *const CUgraphEdgeData, count: usize) -> bool {
-    // SAFETY: the caller's. An edge's data is eight bytes with no padding.
+    // SAFETY: `edges` is null or valid for `count` items. An edge's data is eight bytes with no
+    // padding.
     let edges = unsafe { array(edges.cast::<[u8; size_of::<CUgraphEdgeData>()]>(), count) };
     edges.unwrap_or_default().iter().all(|edge| *edge == [0; 8])
 }

@@ -12,41 +12,47 @@ type Old = CUDA_KERNEL_NODE_PARAMS_v1;
 
 const _: () = assert!(offset_of!(New, kern) == size_of::<Old>());
 
-pub(super) unsafe extern "C" fn cuGraphAddKernelNode_v2(
+pub(super) unsafe fn cuGraphAddKernelNode_v2(
+    call: impl row::cuGraphAddKernelNode_v2,
     node: *mut CUgraphNode,
     graph: CUgraph,
     after: *const CUgraphNode,
     count: usize,
     params: *const New,
 ) -> CUresult {
-    // SAFETY: the caller's.
-    unsafe { as_old(params, |it| call::cuGraphAddKernelNode(node, graph, after, count, it)) }
+    // SAFETY: `params` is null or valid, and the rest is passed on.
+    unsafe { as_old(call, params, |old| call.cuGraphAddKernelNode(node, graph, after, count, old)) }
 }
 
-pub(super) unsafe extern "C" fn cuGraphKernelNodeSetParams_v2(
+pub(super) unsafe fn cuGraphKernelNodeSetParams_v2(
+    call: impl row::cuGraphKernelNodeSetParams_v2,
     node: CUgraphNode,
     params: *const New,
 ) -> CUresult {
-    // SAFETY: the caller's.
-    unsafe { as_old(params, |it| call::cuGraphKernelNodeSetParams(node, it)) }
+    // SAFETY: `params` is null or valid, and the rest is passed on.
+    unsafe { as_old(call, params, |old| call.cuGraphKernelNodeSetParams(node, old)) }
 }
 
-pub(super) unsafe extern "C" fn cuGraphExecKernelNodeSetParams_v2(
+pub(super) unsafe fn cuGraphExecKernelNodeSetParams_v2(
+    call: impl row::cuGraphExecKernelNodeSetParams_v2,
     executable: CUgraphExec,
     node: CUgraphNode,
     params: *const New,
 ) -> CUresult {
-    // SAFETY: the caller's.
-    unsafe { as_old(params, |it| call::cuGraphExecKernelNodeSetParams(executable, node, it)) }
+    // SAFETY: `params` is null or valid, and the rest is passed on.
+    unsafe {
+        as_old(call, params, |old| call.cuGraphExecKernelNodeSetParams(executable, node, old))
+    }
 }
 
-pub(super) unsafe extern "C" fn cuGraphKernelNodeGetParams_v2(
+pub(super) unsafe fn cuGraphKernelNodeGetParams_v2(
+    call: impl row::cuGraphKernelNodeGetParams_v2,
     node: CUgraphNode,
     params: *mut New,
 ) -> CUresult {
-    // SAFETY: the caller's.
+    // SAFETY: `params` is null or valid, and starts with the old struct.
     unsafe {
-        attempt!(call::cuGraphKernelNodeGetParams(node, params.cast()));
+        attempt!(call.cuGraphKernelNodeGetParams(node, params.cast()));
         if !params.is_null() {
             (*params).kern = ptr::null_mut();
             (*params).ctx = ptr::null_mut();
@@ -58,13 +64,17 @@ pub(super) unsafe extern "C" fn cuGraphKernelNodeGetParams_v2(
 /// # Safety
 ///
 /// `params` is null or valid.
-unsafe fn as_old(params: *const New, older: impl FnOnce(*const Old) -> CUresult) -> CUresult {
-    // SAFETY: the caller's.
+unsafe fn as_old(
+    call: impl calls::cuCtxGetCurrent,
+    params: *const New,
+    older: impl FnOnce(*const Old) -> CUresult,
+) -> CUresult {
+    // SAFETY: `params` is null or valid.
     match unsafe { params.as_ref() } {
-        Some(it) if it.func.is_null() && it.kern.is_null() => {
-            once_initialized(CUDA_ERROR_INVALID_HANDLE)
+        Some(new) if new.func.is_null() && new.kern.is_null() => {
+            once_initialized(call, CUDA_ERROR_INVALID_HANDLE)
         }
-        Some(it) if it.func.is_null() => REFUSED,
+        Some(new) if new.func.is_null() => REFUSED,
         Some(_) => older(params.cast()),
         None => INVALID,
     }

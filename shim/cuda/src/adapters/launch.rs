@@ -5,19 +5,20 @@ use core::ffi::c_void;
 use super::{INVALID, REFUSED, array};
 use crate::sys::*;
 
-pub(super) unsafe extern "C" fn cuLaunchKernelEx<const PER_THREAD: bool>(
+pub(super) unsafe fn cuLaunchKernelEx(
+    call: impl row::cuLaunchKernelEx,
     config: *const CUlaunchConfig,
     function: CUfunction,
     params: *mut *mut c_void,
     extra: *mut *mut c_void,
 ) -> CUresult {
-    // SAFETY: the caller's.
+    // SAFETY: `config` is null or valid, and the rest is passed on.
     unsafe {
         match config.as_ref() {
-            Some(it) if it.numAttrs == 0 => {
-                launch::<PER_THREAD>(it, function, params, extra, false)
+            Some(config) if config.numAttrs == 0 => {
+                launch(call, config, function, params, extra, false)
             }
-            Some(it) => launch_with_attributes::<PER_THREAD>(it, function, params, extra),
+            Some(config) => launch_with_attributes(call, config, function, params, extra),
             None => INVALID,
         }
     }
@@ -29,13 +30,15 @@ pub(super) unsafe extern "C" fn cuLaunchKernelEx<const PER_THREAD: bool>(
 ///
 /// As for `cuLaunchKernelEx`.
 #[inline(never)]
-unsafe fn launch_with_attributes<const PER_THREAD: bool>(
+unsafe fn launch_with_attributes(
+    call: impl row::cuLaunchKernelEx,
     config: &CUlaunchConfig,
     function: CUfunction,
     params: *mut *mut c_void,
     extra: *mut *mut c_void,
 ) -> CUresult {
-    // SAFETY: the caller's. An attribute's `id` says which member of its value is set.
+    // SAFETY: `config` holds that many attributes. An attribute's `id` says which member of its
+    // value is set.
     unsafe {
         let Some(attributes) = array(config.attrs, config.numAttrs as usize) else {
             return INVALID;
@@ -50,7 +53,7 @@ unsafe fn launch_with_attributes<const PER_THREAD: bool>(
                 _ => return REFUSED,
             }
         }
-        launch::<PER_THREAD>(config, function, params, extra, is_cooperative)
+        launch(call, config, function, params, extra, is_cooperative)
     }
 }
 
@@ -58,7 +61,8 @@ unsafe fn launch_with_attributes<const PER_THREAD: bool>(
 ///
 /// As for `cuLaunchKernelEx`.
 #[inline(always)]
-unsafe fn launch<const PER_THREAD: bool>(
+unsafe fn launch(
+    call: impl row::cuLaunchKernelEx,
     config: &CUlaunchConfig,
     function: CUfunction,
     params: *mut *mut c_void,
@@ -68,53 +72,56 @@ unsafe fn launch<const PER_THREAD: bool>(
     let (gx, gy, gz) = (config.gridDimX, config.gridDimY, config.gridDimZ);
     let (bx, by, bz) = (config.blockDimX, config.blockDimY, config.blockDimZ);
     let (shared, stream) = (config.sharedMemBytes, config.hStream);
-    let plain = call::cuLaunchKernel::<PER_THREAD>;
-    let cooperative = call::cuLaunchCooperativeKernel::<PER_THREAD>;
-    // SAFETY: the caller's.
+    // SAFETY: the older calls take the same function, stream and parameters.
     unsafe {
         if !is_cooperative {
-            plain(function, gx, gy, gz, bx, by, bz, shared, stream, params, extra)
+            call.cuLaunchKernel(function, gx, gy, gz, bx, by, bz, shared, stream, params, extra)
         } else if extra.is_null() {
-            cooperative(function, gx, gy, gz, bx, by, bz, shared, stream, params)
+            call.cuLaunchCooperativeKernel(function, gx, gy, gz, bx, by, bz, shared, stream, params)
         } else {
             REFUSED
         }
     }
 }
 
-pub(super) unsafe extern "C" fn cuLaunchHostFunc_v2<const PER_THREAD: bool>(
+pub(super) unsafe fn cuLaunchHostFunc_v2(
+    call: impl row::cuLaunchHostFunc_v2,
     stream: CUstream,
     function: CUhostFn,
     data: *mut c_void,
     mode: CUhostTaskSyncMode,
 ) -> CUresult {
     match mode {
-        // SAFETY: the caller's.
-        CU_HOST_TASK_BLOCKING => unsafe {
-            call::cuLaunchHostFunc::<PER_THREAD>(stream, function, data)
-        },
+        // SAFETY: the older calls ask no more of these arguments than this entry point does.
+        CU_HOST_TASK_BLOCKING => unsafe { call.cuLaunchHostFunc(stream, function, data) },
         CU_HOST_TASK_SPINWAIT => REFUSED,
         _ => INVALID,
     }
 }
 
-pub(super) unsafe extern "C" fn cuFuncGetParamCount(
+pub(super) unsafe fn cuFuncGetParamCount(
+    call: impl row::cuFuncGetParamCount,
     function: CUfunction,
     count: *mut usize,
 ) -> CUresult {
-    // SAFETY: the caller's, and pointers to temporaries.
+    // SAFETY: `count` is null or valid, and the handle is passed on. The rest are locals.
     unsafe {
-        count_params(function, count, |it| call::cuFuncGetParamInfo(function, it, &mut 0, &mut 0))
+        count_params(function, count, |index| {
+            call.cuFuncGetParamInfo(function, index, &mut 0, &mut 0)
+        })
     }
 }
 
-pub(super) unsafe extern "C" fn cuKernelGetParamCount(
+pub(super) unsafe fn cuKernelGetParamCount(
+    call: impl row::cuKernelGetParamCount,
     kernel: CUkernel,
     count: *mut usize,
 ) -> CUresult {
-    // SAFETY: the caller's, and pointers to temporaries.
+    // SAFETY: `count` is null or valid, and the handle is passed on. The rest are locals.
     unsafe {
-        count_params(kernel, count, |it| call::cuKernelGetParamInfo(kernel, it, &mut 0, &mut 0))
+        count_params(kernel, count, |index| {
+            call.cuKernelGetParamInfo(kernel, index, &mut 0, &mut 0)
+        })
     }
 }
 
@@ -137,7 +144,7 @@ unsafe fn count_params(
     for index in 0..MAX_PARAMS {
         match describe(index) {
             INVALID => {
-                // SAFETY: the caller's.
+                // SAFETY: it is not null, so it is valid.
                 unsafe { count.write(index) };
                 return CUDA_SUCCESS;
             }

@@ -10,12 +10,15 @@ use crate::sys::*;
 const CPU: CUdevice = -1;
 
 /// How the old calls name `location`, or the error to return.
-pub(super) fn device_of(location: CUmemLocation) -> Result<CUdevice, CUresult> {
+pub(super) fn device_of(
+    call: impl calls::cuCtxGetCurrent,
+    location: CUmemLocation,
+) -> Result<CUdevice, CUresult> {
     // SAFETY: any bits are an `int`, and it counts only where the type says so.
     match (location.r#type, unsafe { location.anon.id }) {
         (CU_MEM_LOCATION_TYPE_DEVICE, device @ 0..) => Ok(device),
         // Passed on, -1 would mean the host.
-        (CU_MEM_LOCATION_TYPE_DEVICE, _) => Err(once_initialized(CUDA_ERROR_INVALID_DEVICE)),
+        (CU_MEM_LOCATION_TYPE_DEVICE, _) => Err(once_initialized(call, CUDA_ERROR_INVALID_DEVICE)),
         (CU_MEM_LOCATION_TYPE_HOST, _) => Ok(CPU),
         (CU_MEM_LOCATION_TYPE_INVALID, _) => Err(INVALID),
         _ => Err(REFUSED),
@@ -27,7 +30,8 @@ pub(super) fn without_device_error(result: CUresult) -> CUresult {
     if result == CUDA_ERROR_INVALID_DEVICE { INVALID } else { result }
 }
 
-pub(super) unsafe extern "C" fn cuMemAdvise_v2(
+pub(super) unsafe fn cuMemAdvise_v2(
+    call: impl row::cuMemAdvise_v2,
     start: CUdeviceptr,
     size: usize,
     advice: CUmem_advise,
@@ -45,55 +49,61 @@ pub(super) unsafe extern "C" fn cuMemAdvise_v2(
         {
             Ok(CPU)
         }
-        _ => device_of(location),
+        _ => device_of(call, location),
     };
     without_device_error(match device {
-        // SAFETY: the caller's.
-        Ok(it) => unsafe { call::cuMemAdvise(start, size, advice, it) },
+        // SAFETY: the older calls ask no more of these arguments than this entry point does.
+        Ok(device) => unsafe { call.cuMemAdvise(start, size, advice, device) },
         Err(error) => error,
     })
 }
 
-pub(super) unsafe extern "C" fn cuMemPrefetchAsync_v2<const PER_THREAD: bool>(
+pub(super) unsafe fn cuMemPrefetchAsync_v2(
+    call: impl row::cuMemPrefetchAsync_v2,
     start: CUdeviceptr,
     size: usize,
     location: CUmemLocation,
     flags: u32,
     stream: CUstream,
 ) -> CUresult {
-    match device_of(location) {
+    match device_of(call, location) {
         _ if flags != 0 => INVALID,
-        // SAFETY: the caller's.
-        Ok(it) => unsafe { call::cuMemPrefetchAsync::<PER_THREAD>(start, size, it, stream) },
+        // SAFETY: the older calls ask no more of these arguments than this entry point does.
+        Ok(device) => unsafe { call.cuMemPrefetchAsync(start, size, device, stream) },
         Err(error) => error,
     }
 }
 
-pub(super) unsafe extern "C" fn cuMemGetDefaultMemPool(
+pub(super) unsafe fn cuMemGetDefaultMemPool(
+    call: impl row::cuMemGetDefaultMemPool,
     pool: *mut CUmemoryPool,
     location: *mut CUmemLocation,
     kind: CUmemAllocationType,
 ) -> CUresult {
-    // SAFETY: the caller's.
-    unsafe { on_device(location, kind, |it| call::cuDeviceGetDefaultMemPool(pool, it)) }
+    // SAFETY: `location` is null or valid, and `pool` is passed on.
+    unsafe {
+        on_device(call, location, kind, |device| call.cuDeviceGetDefaultMemPool(pool, device))
+    }
 }
 
-pub(super) unsafe extern "C" fn cuMemGetMemPool(
+pub(super) unsafe fn cuMemGetMemPool(
+    call: impl row::cuMemGetMemPool,
     pool: *mut CUmemoryPool,
     location: *mut CUmemLocation,
     kind: CUmemAllocationType,
 ) -> CUresult {
-    // SAFETY: the caller's.
-    unsafe { on_device(location, kind, |it| call::cuDeviceGetMemPool(pool, it)) }
+    // SAFETY: `location` is null or valid, and `pool` is passed on.
+    unsafe { on_device(call, location, kind, |device| call.cuDeviceGetMemPool(pool, device)) }
 }
 
-pub(super) unsafe extern "C" fn cuMemSetMemPool(
+pub(super) unsafe fn cuMemSetMemPool(
+    call: impl row::cuMemSetMemPool,
     location: *mut CUmemLocation,
     kind: CUmemAllocationType,
     pool: CUmemoryPool,
 ) -> CUresult {
-    // SAFETY: the caller's.
-    unsafe { on_device(location, kind, |it| call::cuDeviceSetMemPool(it, pool)) }
+    // SAFETY: `location` is null or valid, and `pool` is passed on.
+    unsafe { on_device(call, location, kind, |device| call.cuDeviceSetMemPool(device, pool)) }
 }
 
 /// Runs `work` if the pool in question is a device's pinned one, the only kind the old calls know.
@@ -102,25 +112,27 @@ pub(super) unsafe extern "C" fn cuMemSetMemPool(
 ///
 /// `location` is null or valid.
 unsafe fn on_device(
+    call: impl calls::cuCtxGetCurrent,
     location: *const CUmemLocation,
     kind: CUmemAllocationType,
     work: impl FnOnce(CUdevice) -> CUresult,
 ) -> CUresult {
-    // SAFETY: the caller's. A device's location has its `id` set.
+    // SAFETY: `location` is null or valid. A device's location has its `id` set.
     unsafe {
         match (location.as_ref(), kind) {
-            (None, _) | (_, CU_MEM_ALLOCATION_TYPE_INVALID) => once_initialized(INVALID),
-            (Some(it), CU_MEM_ALLOCATION_TYPE_PINNED)
-                if it.r#type == CU_MEM_LOCATION_TYPE_DEVICE =>
+            (None, _) | (_, CU_MEM_ALLOCATION_TYPE_INVALID) => once_initialized(call, INVALID),
+            (Some(location), CU_MEM_ALLOCATION_TYPE_PINNED)
+                if location.r#type == CU_MEM_LOCATION_TYPE_DEVICE =>
             {
-                without_device_error(work(it.anon.id))
+                without_device_error(work(location.anon.id))
             }
             _ => REFUSED,
         }
     }
 }
 
-pub(super) unsafe extern "C" fn cuMulticastBindMem_v2(
+pub(super) unsafe fn cuMulticastBindMem_v2(
+    call: impl row::cuMulticastBindMem_v2,
     multicast: CUmemGenericAllocationHandle,
     device: CUdevice,
     offset: usize,
@@ -129,14 +141,15 @@ pub(super) unsafe extern "C" fn cuMulticastBindMem_v2(
     size: usize,
     flags: u64,
 ) -> CUresult {
-    // SAFETY: the caller's.
+    // SAFETY: the older calls ask no more of these arguments than this entry point does.
     unsafe {
-        attempt!(require_on_device(memory, device));
-        call::cuMulticastBindMem(multicast, offset, memory, memory_offset, size, flags)
+        attempt!(require_on_device(call, memory, device));
+        call.cuMulticastBindMem(multicast, offset, memory, memory_offset, size, flags)
     }
 }
 
-pub(super) unsafe extern "C" fn cuMulticastBindAddr_v2(
+pub(super) unsafe fn cuMulticastBindAddr_v2(
+    call: impl row::cuMulticastBindAddr_v2,
     multicast: CUmemGenericAllocationHandle,
     device: CUdevice,
     offset: usize,
@@ -145,18 +158,19 @@ pub(super) unsafe extern "C" fn cuMulticastBindAddr_v2(
     flags: u64,
 ) -> CUresult {
     let mut memory = 0;
-    // SAFETY: the caller's, and a pointer to a local.
+    // SAFETY: the older calls ask no more of these arguments than this entry point does. The rest
+    // are locals.
     unsafe {
         if start == 0 {
-            return once_initialized(INVALID);
+            return once_initialized(call, INVALID);
         }
-        if call::cuMemRetainAllocationHandle(&mut memory, start as *mut c_void) != CUDA_SUCCESS {
-            return once_initialized(REFUSED);
+        if call.cuMemRetainAllocationHandle(&mut memory, start as *mut c_void) != CUDA_SUCCESS {
+            return once_initialized(call, REFUSED);
         }
-        let placed = require_on_device(memory, device);
-        attempt!(call::cuMemRelease(memory));
+        let placed = require_on_device(call, memory, device);
+        attempt!(call.cuMemRelease(memory));
         attempt!(placed);
-        call::cuMulticastBindAddr(multicast, offset, start, size, flags)
+        call.cuMulticastBindAddr(multicast, offset, start, size, flags)
     }
 }
 
@@ -165,11 +179,16 @@ pub(super) unsafe extern "C" fn cuMulticastBindAddr_v2(
 /// # Safety
 ///
 /// `memory` is a handle that the driver may be given.
-unsafe fn require_on_device(memory: CUmemGenericAllocationHandle, device: CUdevice) -> CUresult {
-    // SAFETY: the caller's. Zero is valid for every field, and any bits are an `int`.
+unsafe fn require_on_device(
+    call: impl calls::cuMemGetAllocationPropertiesFromHandle,
+    memory: CUmemGenericAllocationHandle,
+    device: CUdevice,
+) -> CUresult {
+    // SAFETY: the driver may be given `memory`. Zero is valid for every field, and any bits are an
+    // `int`.
     unsafe {
         let mut properties: CUmemAllocationProp = mem::zeroed();
-        attempt!(call::cuMemGetAllocationPropertiesFromHandle(&mut properties, memory));
+        attempt!(call.cuMemGetAllocationPropertiesFromHandle(&mut properties, memory));
         let CUmemLocation { r#type, anon } = properties.location;
         if r#type == CU_MEM_LOCATION_TYPE_DEVICE && anon.id == device {
             CUDA_SUCCESS

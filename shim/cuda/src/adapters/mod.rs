@@ -1,12 +1,15 @@
 //! New entry points performed through older ones. `cushim_abi::ADAPTERS` lists them.
 //!
 //! An adapter is exact or it refuses: what the older calls cannot express gets [`REFUSED`] before
-//! any side effect. It reaches the older calls through [`call`], so adapters chain.
+//! any side effect. It reaches the older calls through `call`, which has only the methods that its
+//! row lists. They go through the slots, so adapters chain.
 //!
 //! # Safety
 //!
 //! An adapter asks of its caller what the entry point of its name asks: each pointer is null or
-//! valid for what the documentation says. "The caller's" in a safety comment refers to this.
+//! valid for what the documentation says, and each handle is one that the driver may be given.
+
+#![allow(clippy::too_many_arguments, reason = "the prototypes are NVIDIA's")]
 
 /// Returns from the adapter with the error of a call that fails.
 macro_rules! attempt {
@@ -42,9 +45,8 @@ use self::launch::*;
 use self::memory::*;
 use self::node::*;
 use self::stream::*;
-use crate::proc_address::{cuGetProcAddress, cuGetProcAddress_v2};
 use crate::sys::*;
-use crate::{Address, bind};
+use crate::{Address, bind, proc_address};
 
 const REFUSED: CUresult = CUDA_ERROR_NOT_SUPPORTED;
 const INVALID: CUresult = CUDA_ERROR_INVALID_VALUE;
@@ -54,17 +56,40 @@ pub(crate) fn address(symbol: Symbol) -> Option<Address> {
     include!(concat!(env!("OUT_DIR"), "/adapters.rs"))
 }
 
+unsafe fn cuGetProcAddress(
+    _: impl row::cuGetProcAddress,
+    name: *const c_char,
+    out: *mut Address,
+    version: i32,
+    flags: u64,
+) -> CUresult {
+    // SAFETY: it has this entry point's conditions.
+    unsafe { proc_address::first_form(name, out, version, flags) }
+}
+
+unsafe fn cuGetProcAddress_v2(
+    _: impl row::cuGetProcAddress_v2,
+    name: *const c_char,
+    out: *mut Address,
+    version: i32,
+    flags: u64,
+    status: *mut CUdriverProcAddressQueryResult,
+) -> CUresult {
+    // SAFETY: it has this entry point's conditions.
+    unsafe { proc_address::second_form(name, out, version, flags, status) }
+}
+
 /// `error`, for entry points that say first whether the driver is initialised.
 #[cold]
-fn once_initialized(error: CUresult) -> CUresult {
+fn once_initialized(call: impl calls::cuCtxGetCurrent, error: CUresult) -> CUresult {
     // SAFETY: the pointer is to a temporary of the right type.
-    attempt!(unsafe { call::cuCtxGetCurrent(&mut ptr::null_mut()) });
+    attempt!(unsafe { call.cuCtxGetCurrent(&mut ptr::null_mut()) });
     error
 }
 
 /// Whether an entry point that an adapter needs only for some arguments is there.
-fn is_available<const PER_THREAD: bool>(symbol: Symbol) -> bool {
-    let stream = if PER_THREAD { Stream::PerThread } else { Stream::Legacy };
+fn is_available(call: impl Caller, symbol: Symbol) -> bool {
+    let stream = if call.is_per_thread() { Stream::PerThread } else { Stream::Legacy };
     bind::working_target(symbol.in_mode(stream)).is_some()
 }
 
@@ -77,7 +102,7 @@ unsafe fn array<'a, T>(items: *const T, count: usize) -> Option<&'a [T]> {
     match count {
         0 => Some(&[]),
         _ if items.is_null() => None,
-        // SAFETY: the caller's.
+        // SAFETY: it is not null, so it is valid for `count` items.
         _ => Some(unsafe { slice::from_raw_parts(items, count) }),
     }
 }
@@ -89,7 +114,7 @@ unsafe fn array<'a, T>(items: *const T, count: usize) -> Option<&'a [T]> {
 /// `out` is null or valid.
 unsafe fn put<T>(out: *mut T, value: T) {
     if !out.is_null() {
-        // SAFETY: the caller's.
+        // SAFETY: it is not null, so it is valid.
         unsafe { out.write(value) }
     }
 }

@@ -4,6 +4,7 @@ use core::ptr;
 
 use cushim_abi::Symbol;
 
+use super::context::within;
 use super::edge::{default_edges, is_default};
 use super::{INVALID, REFUSED, is_available, once_initialized, put};
 use crate::sys::*;
@@ -14,8 +15,8 @@ pub(super) const LEGACY_STREAM: CUstream = ptr::without_provenance_mut(1);
 const PER_THREAD_STREAM: CUstream = ptr::without_provenance_mut(2);
 
 /// `stream` for a call that would not take the null handle for the per-thread stream.
-pub(super) fn explicit<const PER_THREAD: bool>(stream: CUstream) -> CUstream {
-    if PER_THREAD && stream.is_null() { PER_THREAD_STREAM } else { stream }
+pub(super) fn explicit(call: impl Caller, stream: CUstream) -> CUstream {
+    if call.is_per_thread() && stream.is_null() { PER_THREAD_STREAM } else { stream }
 }
 
 /// Refuses a stream that is being captured, for entry points that a capture treats differently
@@ -24,36 +25,43 @@ pub(super) fn explicit<const PER_THREAD: bool>(stream: CUstream) -> CUstream {
 /// # Safety
 ///
 /// `stream` is a handle that the driver may be given.
-pub(super) unsafe fn require_no_capture<const PER_THREAD: bool>(stream: CUstream) -> CUresult {
+pub(super) unsafe fn require_no_capture(
+    call: impl calls::cuStreamIsCapturing,
+    stream: CUstream,
+) -> CUresult {
     let mut status = CU_STREAM_CAPTURE_STATUS_NONE;
-    // SAFETY: the caller's, and a pointer to a local.
-    attempt!(unsafe { call::cuStreamIsCapturing::<PER_THREAD>(stream, &mut status) });
+    // SAFETY: the driver may be given `stream`. The rest are locals.
+    attempt!(unsafe { call.cuStreamIsCapturing(stream, &mut status) });
     if status == CU_STREAM_CAPTURE_STATUS_NONE { CUDA_SUCCESS } else { REFUSED }
 }
 
-pub(super) unsafe extern "C" fn cuEventElapsedTime_v2(
+pub(super) unsafe fn cuEventElapsedTime_v2(
+    call: impl row::cuEventElapsedTime_v2,
     milliseconds: *mut f32,
     start: CUevent,
     end: CUevent,
 ) -> CUresult {
-    // SAFETY: the caller's. The new call is merely free not to report unrelated pending errors.
-    unsafe { call::cuEventElapsedTime(milliseconds, start, end) }
+    // SAFETY: the older calls ask no more of these arguments than this entry point does. The new
+    // call is merely free not to report unrelated pending errors.
+    unsafe { call.cuEventElapsedTime(milliseconds, start, end) }
 }
 
-pub(super) unsafe extern "C" fn cuEventRecordWithFlags<const PER_THREAD: bool>(
+pub(super) unsafe fn cuEventRecordWithFlags(
+    call: impl row::cuEventRecordWithFlags,
     event: CUevent,
     stream: CUstream,
     flags: u32,
 ) -> CUresult {
     match flags {
-        // SAFETY: the caller's.
-        CU_EVENT_RECORD_DEFAULT => unsafe { call::cuEventRecord::<PER_THREAD>(event, stream) },
+        // SAFETY: the older calls ask no more of these arguments than this entry point does.
+        CU_EVENT_RECORD_DEFAULT => unsafe { call.cuEventRecord(event, stream) },
         CU_EVENT_RECORD_EXTERNAL => REFUSED,
-        _ => once_initialized(INVALID),
+        _ => once_initialized(call, INVALID),
     }
 }
 
-pub(super) unsafe extern "C" fn cuStreamGetCtx_v2<const PER_THREAD: bool>(
+pub(super) unsafe fn cuStreamGetCtx_v2(
+    call: impl row::cuStreamGetCtx_v2,
     stream: CUstream,
     context: *mut CUcontext,
     green: *mut CUgreenCtx,
@@ -61,26 +69,27 @@ pub(super) unsafe extern "C" fn cuStreamGetCtx_v2<const PER_THREAD: bool>(
     if context.is_null() && green.is_null() {
         return INVALID;
     }
-    // SAFETY: the caller's, and pointers to locals.
+    // SAFETY: the outputs are null or valid. The rest are locals.
     unsafe {
         // For a green context the new call gives the primary one, which the old calls cannot name
         // without retaining it. A driver that lacks this query has no green contexts.
-        if is_available::<PER_THREAD>(Symbol::cuStreamGetGreenCtx) {
+        if is_available(call, Symbol::cuStreamGetGreenCtx) {
             let mut found = ptr::null_mut();
-            attempt!(call::cuStreamGetGreenCtx(explicit::<PER_THREAD>(stream), &mut found));
+            attempt!(call.cuStreamGetGreenCtx(explicit(call, stream), &mut found));
             if !found.is_null() {
                 return REFUSED;
             }
         }
         let mut found = ptr::null_mut();
-        attempt!(call::cuStreamGetCtx::<PER_THREAD>(stream, &mut found));
+        attempt!(call.cuStreamGetCtx(stream, &mut found));
         put(context, found);
         put(green, ptr::null_mut());
     }
     CUDA_SUCCESS
 }
 
-pub(super) unsafe extern "C" fn cuStreamGetDevice<const PER_THREAD: bool>(
+pub(super) unsafe fn cuStreamGetDevice(
+    call: impl row::cuStreamGetDevice,
     stream: CUstream,
     device: *mut CUdevice,
 ) -> CUresult {
@@ -88,15 +97,17 @@ pub(super) unsafe extern "C" fn cuStreamGetDevice<const PER_THREAD: bool>(
         return INVALID;
     }
     let (mut context, mut green) = (ptr::null_mut(), ptr::null_mut());
-    // SAFETY: the caller's, and pointers to locals.
+    // SAFETY: the older calls ask no more of these arguments than this entry point does. The rest
+    // are locals.
     unsafe {
-        attempt!(require_no_capture::<PER_THREAD>(stream));
-        attempt!(call::cuStreamGetCtx_v2::<PER_THREAD>(stream, &mut context, &mut green));
-        call::cuCtxGetDevice_v2(device, context)
+        attempt!(require_no_capture(call, stream));
+        attempt!(call.cuStreamGetCtx_v2(stream, &mut context, &mut green));
+        within(call, context, || call.cuCtxGetDevice(device))
     }
 }
 
-pub(super) unsafe extern "C" fn cuStreamGetCaptureInfo_v3<const PER_THREAD: bool>(
+pub(super) unsafe fn cuStreamGetCaptureInfo_v3(
+    call: impl row::cuStreamGetCaptureInfo_v3,
     stream: CUstream,
     status: *mut CUstreamCaptureStatus,
     id: *mut u64,
@@ -105,15 +116,15 @@ pub(super) unsafe extern "C" fn cuStreamGetCaptureInfo_v3<const PER_THREAD: bool
     edges: *mut *const CUgraphEdgeData,
     count: *mut usize,
 ) -> CUresult {
-    let older = call::cuStreamGetCaptureInfo_v2::<PER_THREAD>;
-    // SAFETY: the caller's, and a pointer to a local. `status` is written when the call succeeds.
+    // SAFETY: the outputs are null or valid. The rest are locals. `status` is written when the call
+    // succeeds.
     unsafe {
         if edges.is_null() {
-            return older(stream, status, id, graph, nodes, count);
+            return call.cuStreamGetCaptureInfo_v2(stream, status, id, graph, nodes, count);
         }
         let mut own_count = 0;
         let count = if count.is_null() { &raw mut own_count } else { count };
-        attempt!(older(stream, status, id, graph, nodes, count));
+        attempt!(call.cuStreamGetCaptureInfo_v2(stream, status, id, graph, nodes, count));
         if *status == CU_STREAM_CAPTURE_STATUS_ACTIVE {
             if nodes.is_null() {
                 return INVALID;
@@ -125,7 +136,8 @@ pub(super) unsafe extern "C" fn cuStreamGetCaptureInfo_v3<const PER_THREAD: bool
     CUDA_SUCCESS
 }
 
-pub(super) unsafe extern "C" fn cuStreamGetCaptureInfo_v2<const PER_THREAD: bool>(
+pub(super) unsafe fn cuStreamGetCaptureInfo_v2(
+    call: impl row::cuStreamGetCaptureInfo_v2,
     stream: CUstream,
     status: *mut CUstreamCaptureStatus,
     id: *mut u64,
@@ -133,13 +145,12 @@ pub(super) unsafe extern "C" fn cuStreamGetCaptureInfo_v2<const PER_THREAD: bool
     nodes: *mut *const CUgraphNode,
     count: *mut usize,
 ) -> CUresult {
-    let older = call::cuStreamGetCaptureInfo::<PER_THREAD>;
-    // SAFETY: the caller's, and pointers to locals.
+    // SAFETY: the outputs are null or valid. The rest are locals.
     unsafe {
         // The extra outputs mean nothing unless a capture is active, and then they cannot be had.
         if !(graph.is_null() && nodes.is_null() && count.is_null() || status.is_null()) {
             let mut found = CU_STREAM_CAPTURE_STATUS_NONE;
-            if older(stream, &mut found, &mut 0) == CUDA_SUCCESS
+            if call.cuStreamGetCaptureInfo(stream, &mut found, &mut 0) == CUDA_SUCCESS
                 && found == CU_STREAM_CAPTURE_STATUS_ACTIVE
             {
                 return REFUSED;
@@ -147,22 +158,23 @@ pub(super) unsafe extern "C" fn cuStreamGetCaptureInfo_v2<const PER_THREAD: bool
         }
         // The old call's documentation does not let `id` be null.
         let mut own_id = 0;
-        older(stream, status, if id.is_null() { &raw mut own_id } else { id })
+        call.cuStreamGetCaptureInfo(stream, status, if id.is_null() { &raw mut own_id } else { id })
     }
 }
 
-pub(super) unsafe extern "C" fn cuStreamUpdateCaptureDependencies_v2<const PER_THREAD: bool>(
+pub(super) unsafe fn cuStreamUpdateCaptureDependencies_v2(
+    call: impl row::cuStreamUpdateCaptureDependencies_v2,
     stream: CUstream,
     nodes: *mut CUgraphNode,
     edges: *const CUgraphEdgeData,
     count: usize,
     flags: u32,
 ) -> CUresult {
-    // SAFETY: the caller's.
+    // SAFETY: `edges` is null or has `count` items, and the rest is passed on.
     unsafe {
         if !is_default(edges, count) {
             return REFUSED;
         }
-        call::cuStreamUpdateCaptureDependencies::<PER_THREAD>(stream, nodes, count, flags)
+        call.cuStreamUpdateCaptureDependencies(stream, nodes, count, flags)
     }
 }

@@ -122,7 +122,8 @@ fn apply(driver: &Driver, survey: &Survey, is_first: bool) -> Option<()> {
 #[inline]
 fn lacks(driver: &Driver, name: &CStr, hash: u32) -> bool {
     if driver.is_capped() {
-        return Symbol::named(name.to_bytes()).is_some_and(|symbol| driver.export(symbol).is_none());
+        return Symbol::named(name.to_bytes())
+            .is_some_and(|symbol| driver.export(symbol).is_none());
     }
     driver.exports.find_hashed(name, hash).is_none() && !name.to_bytes().starts_with(b"cushim_")
 }

@@ -34,7 +34,11 @@ type Visit<'a> = &'a mut dyn FnMut(&Object<'_>) -> ControlFlow<()>;
 /// It must not allocate. The loader holds a lock here that `fork` does not reset, and a thread that
 /// waits for `malloc` while another forks would leave it held in the child.
 pub(super) fn each(mut visit: impl FnMut(&Object<'_>) -> ControlFlow<()>) {
-    unsafe extern "C" fn call(info: *mut libc::dl_phdr_info, _: usize, visit: *mut c_void) -> c_int {
+    unsafe extern "C" fn call(
+        info: *mut libc::dl_phdr_info,
+        _: usize,
+        visit: *mut c_void,
+    ) -> c_int {
         // SAFETY: the loader describes an object, with a name, that stays loaded during this call.
         // `visit` is what `each` passed.
         let (info, name, visit) =
@@ -116,7 +120,8 @@ impl<'a> Object<'a> {
 
     fn segments(&self, kind: u32) -> impl Iterator<Item = &'a Elf64_Phdr> + use<'a> {
         // SAFETY: the loader keeps that many program headers for as long as the object.
-        let all = unsafe { slice::from_raw_parts(self.info.dlpi_phdr, self.info.dlpi_phnum.into()) };
+        let all =
+            unsafe { slice::from_raw_parts(self.info.dlpi_phdr, self.info.dlpi_phnum.into()) };
         all.iter().filter(move |segment| segment.p_type == kind)
     }
 

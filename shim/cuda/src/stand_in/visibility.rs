@@ -62,7 +62,8 @@ impl Visibility {
         let page_size = unsafe { libc::getauxval(libc::AT_PAGESZ) } as usize;
         let pages = tables.versions.map_addr(|address| address & !(page_size - 1)).cast::<c_void>();
         let size = end.addr() - pages.addr();
-        let flag = |of_segment, of_page| if segment.p_flags & of_segment == 0 { 0 } else { of_page };
+        let flag =
+            |of_segment, of_page| if segment.p_flags & of_segment == 0 { 0 } else { of_page };
         let protection = PROT_READ | flag(PF_W, PROT_WRITE) | flag(PF_X, PROT_EXEC);
         // SAFETY: the pages are the library's own, and lose no permission.
         if unsafe { libc::mprotect(pages, size, protection | PROT_WRITE) } != 0 {
@@ -105,7 +106,9 @@ impl Visibility {
     /// The library has a symbol of that index.
     unsafe fn name(&self, index: u32) -> &CStr {
         // SAFETY: a symbol's name is a C string in the table of strings.
-        unsafe { CStr::from_ptr(self.strings.add((*self.symbols.add(index as usize)).st_name as usize)) }
+        unsafe {
+            CStr::from_ptr(self.strings.add((*self.symbols.add(index as usize)).st_name as usize))
+        }
     }
 
     /// The loader may be reading it in another thread, and finds the one value or the other.

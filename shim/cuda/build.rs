@@ -1,0 +1,33 @@
+//! Expands the tables into the library's exports and typed bindings, and sets its link flags.
+//!
+//! Two packages share this script and `src/`. The stand-in is built with `cfg(stand_in)`.
+
+use anyhow::Result;
+use cushim_abi::{ADAPTERS, Symbol};
+use cushim_expand::{Api, Row};
+use cushim_version::ToolkitVersion;
+
+/// The toolkit whose types the adapters are written against. It is pinned because adapters refuse
+/// what they find in reserved bytes: a field that a later toolkit carves out of those must not
+/// slip past them.
+const ADAPTERS_TOOLKIT: ToolkitVersion = ToolkitVersion::new(13, 5);
+
+fn main() -> Result<()> {
+    println!("cargo::rustc-check-cfg=cfg(stand_in)");
+    if cushim_expand::link()? == "libcuda.so.1" {
+        println!("cargo::rustc-cfg=stand_in");
+    }
+    let rows = ADAPTERS.iter().map(|adapter| Row {
+        symbol: adapter.symbol.name(),
+        calls: adapter.calls().map(Symbol::name).collect(),
+    });
+    let api = Api {
+        table: &cushim_tables::committed(ADAPTERS_TOOLKIT)?,
+        header: "cuda.h",
+        returns: |_| "CUresult",
+        symbol_type: "cushim_abi::Symbol",
+        names: Symbol::all().map(Symbol::name).collect(),
+        rows: rows.collect(),
+    };
+    api.expand()?.write()
+}
