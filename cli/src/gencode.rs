@@ -3,13 +3,15 @@
 use std::io::{self, Write};
 
 use anyhow::{Result, bail, ensure};
+use cushim_fatbin::plan::{Abilities, ZSTD_DRIVER};
 use cushim_fatbin::{Arch, Suffix};
-use cushim_version::{ApiVersion, ToolkitVersion};
+use cushim_version::{ApiVersion, Capability, Support, ToolkitVersion};
 
 use crate::Outcome;
-use crate::compilers::{self, ABI_8_TOOLKIT, Compiler, ZSTD_DRIVER};
-use crate::target::Driver;
-use crate::text::list;
+use cushim_inspect::Mode;
+use cushim_inspect::compilers::{self, ABI_8_TOOLKIT, Compiler};
+use cushim_inspect::target::{Driver, Gpus};
+use cushim_inspect::text::list;
 
 /// Print nvcc's architecture flags for a toolkit, such that the output loads on a given driver.
 ///
@@ -19,7 +21,7 @@ use crate::text::list;
 #[command(after_help = "Examples:
   nvcc $(cuda-shim gencode --ctk 13.2 --gpu sm_80 --gpu sm_90a) app.cu
   cmake -DCMAKE_CUDA_ARCHITECTURES=\"$(cuda-shim gencode --ctk 12.9 --driver 535 --cmake)\" .")]
-pub struct Args {
+pub(crate) struct Args {
     /// The toolkit that will compile
     #[arg(long, value_name = "VERSION")]
     ctk: ToolkitVersion,
@@ -28,17 +30,23 @@ pub struct Args {
     #[arg(long, value_name = "VERSION")]
     driver: Option<Driver>,
 
-    /// A GPU to compile for, such as sm_90, sm_90a or 9.0 [default: all that both toolkit and driver know]
-    #[arg(long = "gpu", value_name = "ARCH", value_delimiter = ',')]
-    gpus: Vec<Arch>,
+    /// A GPU to compile for, such as sm_90, sm_90a, 9.0 or H100 [default: all that both toolkit and driver know]
+    #[arg(long = "gpu", value_name = "GPU")]
+    gpus: Vec<Gpus>,
+
+    /// The program will use the shim, which adapts PTX and zstd to the driver, so keep both
+    #[arg(long, requires = "driver")]
+    with_shim: bool,
 
     /// Print the list for CMAKE_CUDA_ARCHITECTURES instead
     #[arg(long)]
     cmake: bool,
 }
 
-pub fn run(args: Args) -> Result<Outcome> {
-    let mut plan = Plan::new(compiler(args.ctk)?, args.gpus, args.driver.map(|it| it.offers))?;
+pub(crate) fn run(args: Args) -> Result<Outcome> {
+    let gpus = args.gpus.into_iter().flat_map(|gpus| gpus.0).collect();
+    let mode = if args.with_shim { Mode::WithShim } else { Mode::Bare };
+    let mut plan = Plan::new(compiler(args.ctk)?, gpus, args.driver, mode)?;
     if args.cmake && plan.avoids_zstd {
         plan.warnings.push(format!(
             "add {AVOID_ZSTD} to CMAKE_CUDA_FLAGS: the default compression needs driver {ZSTD_DRIVER}"
@@ -66,9 +74,19 @@ struct Plan {
 }
 
 impl Plan {
-    fn new(compiler: &Compiler, mut cubins: Vec<Arch>, driver: Option<ApiVersion>) -> Result<Plan> {
+    fn new(
+        compiler: &Compiler,
+        mut cubins: Vec<Arch>,
+        driver: Option<Driver>,
+        mode: Mode,
+    ) -> Result<Plan> {
         if cubins.is_empty() {
-            let is_known = |arch| driver.is_none() || compilers::first_driver_for(arch) <= driver;
+            let is_known = |arch| {
+                driver.is_none_or(|driver| {
+                    compilers::first_driver_for(arch) <= Some(driver.offers)
+                        && last_branch_before(driver, arch).is_none()
+                })
+            };
             cubins.extend(compiler.archs.iter().filter(|it| is_plain(it) && is_known(**it)));
         }
         cubins.sort();
@@ -85,12 +103,13 @@ impl Plan {
         let ptx = cubins.iter().copied().rfind(is_plain);
         let mut plan = Plan { cubins, ptx, avoids_zstd: false, warnings: Vec::new() };
         if let Some(driver) = driver {
-            plan.fit(compiler, driver);
+            plan.fit(compiler, driver, mode);
         }
         Ok(plan)
     }
 
-    fn fit(&mut self, compiler: &Compiler, driver: ApiVersion) {
+    fn fit(&mut self, compiler: &Compiler, named: Driver, mode: Mode) {
+        let driver = named.offers;
         let (ctk, major) = (compiler.ctk, compiler.ctk.api().major());
         let too_new = |needs: Option<ApiVersion>| needs.filter(|&needs| needs > driver);
         if driver.major() < major {
@@ -107,12 +126,19 @@ impl Plan {
             if let Some(needs) = too_new(compilers::first_driver_for(*arch)) {
                 self.warnings.push(format!("{arch} needs driver {needs}, not {driver}"));
             }
+            if let Some(last) = last_branch_before(named, *arch) {
+                self.warnings.push(format!("release {last} is the last that supports {arch}"));
+            }
+        }
+        if mode == Mode::WithShim && Abilities::of(driver).is_some() {
+            return;
         }
         if let Some(needs) = too_new(compilers::first_driver_for_ptx(compiler.ptx))
             && self.ptx.take().is_some()
         {
             self.warnings.push(format!(
-                "PTX is left out, as version {} needs driver {needs}; only GPUs with a cubin will work",
+                "PTX is left out, as version {} needs driver {needs}; only GPUs with a cubin will work, \
+                 unless the program uses the shim and you pass --with-shim",
                 compiler.ptx
             ));
         }
@@ -153,6 +179,14 @@ fn accept(compiler: &Compiler, arch: Arch) -> Result<()> {
             bail!("no known toolkit has {arch}; toolkit {ctk} has {}", list(&compiler.archs))
         }
         others => bail!("toolkit {ctk} cannot compile for {arch}; these toolkits can: {others}"),
+    }
+}
+
+/// The last branch that supports the GPU, if `driver` is past it.
+fn last_branch_before(driver: Driver, arch: Arch) -> Option<u32> {
+    match Capability(arch.gpu.number()).support(driver.branch?) {
+        Support::Dropped { last } => Some(last),
+        _ => None,
     }
 }
 

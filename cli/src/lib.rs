@@ -1,21 +1,22 @@
 //! The `cuda-shim` command. Each subcommand is one module with an `Args` and a `run`.
 
-pub mod check;
-pub mod diff;
-pub mod doctor;
-pub mod gencode;
-pub mod header;
-pub mod install;
+mod check;
+mod diff;
+mod doctor;
+mod gencode;
+mod header;
+mod install;
+mod isolated;
+/// `cargo xtask patch` is this command.
 pub mod patch;
-pub mod run;
-pub mod symbol;
+mod run;
+mod symbol;
 
 use std::io;
 use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{Parser, Subcommand};
-pub use cushim_inspect::{compilers, constants, cudart, target, text, walk};
 
 /// The missing loader for NVIDIA's CUDA driver.
 #[derive(Debug, Parser)]

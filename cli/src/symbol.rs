@@ -3,26 +3,30 @@
 use std::io::{self, Write};
 
 use anyhow::{Result, anyhow};
-use cushim_abi::{Adapter, NOT_ADAPTED, OLDEST_DRIVER, Route, Symbol, route_on};
-use cushim_tables::{Stream, Table, committed, toolkits};
+use cushim_abi::{Adapter, NOT_ADAPTED, OLDEST_DRIVER, Route, Symbol, nvml, route_on};
+use cushim_tables::{Api, Stream, Table, toolkits};
 use cushim_version::ApiVersion;
 
 use crate::Outcome;
-use crate::text::printable;
+use cushim_inspect::text::{list, printable};
 
 /// Show a function's variants: their signatures, first toolkits, and routes on each driver.
 #[derive(Debug, clap::Args)]
 #[command(
-    after_help = "Examples:\n  cuda-shim symbol cuCtxCreate\n  cuda-shim symbol cuMemAdvise_v2"
+    after_help = "Examples:\n  cuda-shim symbol cuCtxCreate\n  cuda-shim symbol nvmlDeviceGetMemoryInfo_v2"
 )]
-pub struct Args {
+pub(crate) struct Args {
     /// The function's name, or the symbol of any of its variants
     name: String,
 }
 
-pub fn run(args: Args) -> Result<Outcome> {
-    let base = Symbol::named(&args.name).ok_or_else(|| unknown(&args.name))?.base();
-    let tables = toolkits().map(committed).collect::<Result<Vec<_>>>()?;
+pub(crate) fn run(args: Args) -> Result<Outcome> {
+    let name = args.name.trim();
+    if let Some(symbol) = nvml::Symbol::named(name) {
+        return write_nvml(&mut io::stdout().lock(), symbol.base()).map(|()| Outcome::Fine);
+    }
+    let base = Symbol::named(name).ok_or_else(|| unknown(name))?.base();
+    let tables = Api::Cuda.all_committed()?;
     let mut variants: Vec<_> = Symbol::variants(base.as_bytes()).collect();
     variants.sort_by_key(|it| (it.in_mode(cushim_abi::Stream::Legacy).since(), it.since()));
 
@@ -35,9 +39,9 @@ pub fn run(args: Args) -> Result<Outcome> {
 }
 
 fn unknown(name: &str) -> anyhow::Error {
-    let distance =
-        |it: &Symbol| strsim::levenshtein(&it.name().to_lowercase(), &name.to_lowercase());
-    let hint = match Symbol::all().min_by_key(distance).filter(|it| distance(it) <= 3) {
+    let distance = |known: &&str| strsim::levenshtein(&known.to_lowercase(), &name.to_lowercase());
+    let names = Symbol::all().map(Symbol::name).chain(nvml::Symbol::all().map(nvml::Symbol::name));
+    let hint = match names.min_by_key(distance).filter(|near| distance(near) <= 3) {
         _ if name.starts_with("cuda") => "; `cuda*` functions belong to the runtime".to_owned(),
         Some(near) => format!("; did you mean {near}?"),
         None => String::new(),
@@ -73,6 +77,36 @@ fn write_variant(out: &mut impl Write, symbol: Symbol, tables: &[Table]) -> Resu
     let legacy = symbol.in_mode(cushim_abi::Stream::Legacy);
     let reason = NOT_ADAPTED.iter().find(|it| it.0 == legacy).map_or("", |it| it.1);
     let (refuses, note) = Adapter::of(symbol).map_or(("", ""), |it| (it.refuses, it.note));
+    write_remarks(out, refuses, note, reason)
+}
+
+fn write_nvml(out: &mut impl Write, base: &str) -> Result<()> {
+    let tables = Api::Nvml.all_committed()?;
+    for symbol in nvml::Symbol::variants(base.as_bytes()) {
+        match tables.iter().rev().find_map(|table| table.entry_point(symbol.name())) {
+            Some(entry) => writeln!(out, "{}", entry.prototype())?,
+            None => writeln!(out, "{symbol}\n  undocumented; forwarded where the driver has it")?,
+        }
+        let route = |driver| nvml::route_on(symbol, driver, None);
+        for (from, _, route) in runs(nvml::versions().map(|driver| (driver, route(driver)))) {
+            match route {
+                Route::Adapted(adapter) => writeln!(
+                    out,
+                    "  from driver {from}: adapted through {}",
+                    list(adapter.through)
+                )?,
+                _ => writeln!(out, "  from driver {from}: {}", route.name())?,
+            }
+        }
+        let adapter = nvml::ADAPTERS.iter().find(|adapter| adapter.symbol == symbol);
+        let (refuses, note) = adapter.map_or(("", ""), |adapter| (adapter.refuses, adapter.note));
+        let reason = nvml::NOT_ADAPTED.iter().find(|(group, _)| group.contains(&symbol));
+        write_remarks(out, refuses, note, reason.map_or("", |(_, reason)| reason))?;
+    }
+    write_source_name(out, base, &tables)
+}
+
+fn write_remarks(out: &mut impl Write, refuses: &str, note: &str, reason: &str) -> Result<()> {
     for (label, text) in [("the adapter refuses", refuses), ("note", note), ("no adapter", reason)]
     {
         if !text.is_empty() {

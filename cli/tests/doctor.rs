@@ -64,6 +64,11 @@ fn every_candidate_is_shown() {
     GPUs
       0000:01:00.0  NVIDIA H100 80GB HBM3
 
+    Devices
+      /dev/nvidiactl: usable
+      /dev/nvidia0: usable
+      /dev/nvidia-uvm: usable
+
     Variables
       CUDA_SHIM_ROOT=
       LD_LIBRARY_PATH=/stubs:/old
@@ -82,17 +87,24 @@ fn every_candidate_is_shown() {
       /usr/lib64/libnvidia-ptxjitcompiler.so.580.178.04: loaded with the driver
       /usr/lib64/libnvidia-ml.so.580.178.04: loaded with the driver
 
+    Libraries
+      /usr/lib64/libnvidia-ml.so.580.178.04: NVML
+      libnvcuvid.so.1: not found; only video decoding needs it
+      libnvidia-encode.so.1: not found; only video encoding needs it
+      libnvidia-opticalflow.so.1: not found; only optical flow needs it
+      libnvoptix.so.1: not found; only OptiX needs it
+
     Driver
       /usr/lib64/libcuda.so.1, CUDA 13.0
       entry points up to CUDA NEWEST: ALL native, 0 adapted, 0 unavailable
       cuInit: 0 (CUDA_SUCCESS), devices: 1
 
     Warnings
-      - Programs that do not use the shim get /stubs/libcuda.so.1 (the toolkit's stub). Start them with `cuda-shim run`.
+      - Programs that do not use the shim get /stubs/libcuda.so.1 (the toolkit's stub). Start them through the command `run`.
 
     What to do
       - Nothing: the driver works.
-      - For programs that need up to CUDA 13.2, set CUDA_SHIM_MIN_DRIVER=13.2 to choose /usr/local/cuda/compat/libcuda.so.1. `cuda-shim run` does so for a binary that needs it.
+      - For programs that need up to CUDA 13.2, set CUDA_SHIM_MIN_DRIVER=13.2 to choose /usr/local/cuda/compat/libcuda.so.1. The command `run` does so for a binary that needs it.
     exit status: 0
     ");
 }
@@ -122,6 +134,23 @@ fn json_has_the_same() {
           "model": "NVIDIA H100 80GB HBM3",
           "geforce": false,
           "bound_to": "nvidia"
+        }
+      ],
+      "devices": [
+        {
+          "path": "/dev/nvidiactl",
+          "status": "usable",
+          "group": null
+        },
+        {
+          "path": "/dev/nvidia0",
+          "status": "usable",
+          "group": null
+        },
+        {
+          "path": "/dev/nvidia-uvm",
+          "status": "usable",
+          "group": null
         }
       ],
       "searched": null,
@@ -206,6 +235,43 @@ fn json_has_the_same() {
           "message": "loaded with the driver"
         }
       ],
+      "libraries": [
+        {
+          "name": "libnvidia-ml.so.1",
+          "path": "/usr/lib64/libnvidia-ml.so.580.178.04",
+          "status": "found",
+          "capability": "utility",
+          "message": "NVML"
+        },
+        {
+          "name": "libnvcuvid.so.1",
+          "path": null,
+          "status": "missing",
+          "capability": "video",
+          "message": "not found; only video decoding needs it"
+        },
+        {
+          "name": "libnvidia-encode.so.1",
+          "path": null,
+          "status": "missing",
+          "capability": "video",
+          "message": "not found; only video encoding needs it"
+        },
+        {
+          "name": "libnvidia-opticalflow.so.1",
+          "path": null,
+          "status": "missing",
+          "capability": "video",
+          "message": "not found; only optical flow needs it"
+        },
+        {
+          "name": "libnvoptix.so.1",
+          "path": null,
+          "status": "missing",
+          "capability": "graphics",
+          "message": "not found; only OptiX needs it"
+        }
+      ],
       "init": {
         "status": "returned",
         "code": 0,
@@ -214,11 +280,11 @@ fn json_has_the_same() {
       },
       "tables": null,
       "warnings": [
-        "Programs that do not use the shim get /stubs/libcuda.so.1 (the toolkit's stub). Start them with `cuda-shim run`."
+        "Programs that do not use the shim get /stubs/libcuda.so.1 (the toolkit's stub). Start them through the command `run`."
       ],
       "advice": [
         "Nothing: the driver works.",
-        "For programs that need up to CUDA 13.2, set CUDA_SHIM_MIN_DRIVER=13.2 to choose /usr/local/cuda/compat/libcuda.so.1. `cuda-shim run` does so for a binary that needs it."
+        "For programs that need up to CUDA 13.2, set CUDA_SHIM_MIN_DRIVER=13.2 to choose /usr/local/cuda/compat/libcuda.so.1. The command `run` does so for a binary that needs it."
       ]
     }
     "#);
@@ -257,6 +323,11 @@ fn with_no_driver_it_shows_where_it_looked() {
       /home/kubernetes/bin/nvidia/lib64
       /run/nvidia/driver/usr/lib/ARCH-linux-gnu
       /run/nvidia/driver/usr/lib64
+      /.singularity.d/libs
+      /cm/local/apps/cuda/libs/current/lib64
+      /usr/lib64/nvidia
+      /var/lib/snapd/lib/gl
+      /usr/local/glibc/usr/lib
       /usr/local/cuda/compat
       /usr/local/cuda/compat_orin
 
@@ -360,4 +431,60 @@ fn odd_paths_stay_text() {
     let host = Host::h100().driver(directory, MODULE).library_path(directory);
     assert_eq!(report(&host)["driver"]["path"], r#"/a "b"\x0a\x1b\xff/libcuda.so.1"#);
     assert!(!doctor(&host, &[]).stdout.contains('\x1b'));
+}
+
+#[test]
+fn it_looks_at_the_devices_before_it_advises() {
+    let host = || failing_with(999).variable("CUDA_VISIBLE_DEVICES", "0");
+    check(host(), "advice", "If this began after a suspend");
+    for node in ["/dev/nvidiactl", "/dev/nvidia0", "/dev/nvidia-uvm"] {
+        let host = host();
+        host.vacant(node);
+        check(host, "advice", &format!("{node} is missing"));
+    }
+    check(
+        host().file("/proc/modules", "nvidia 1 0 - Live 0x0\n").without("/sys/module/nvidia_uvm"),
+        "advice",
+        "nvidia_uvm module is not loaded",
+    );
+}
+
+#[test]
+fn a_node_that_this_user_may_not_open_names_its_group() {
+    use std::os::unix::fs::{MetadataExt, PermissionsExt};
+    use std::os::unix::process::CommandExt;
+
+    let host = failing_with(100);
+    let node = host.path("/dev/nvidia0");
+    std::fs::set_permissions(&node, PermissionsExt::from_mode(0o060)).unwrap();
+    let host = host.file("/etc/group", format!("video:x:{}:\n", node.metadata().unwrap().gid()));
+    let mut doctor = Command::new(env!("CARGO_BIN_EXE_cuda-shim"));
+    if rustix::process::geteuid().is_root() {
+        for directory in ["/", "/dev/nvidiactl", "/dev/nvidia-uvm"] {
+            std::fs::set_permissions(host.path(directory), PermissionsExt::from_mode(0o777))
+                .unwrap();
+        }
+        doctor.uid(65534).gid(65534);
+    }
+    let run = host.run(doctor.env_clear().arg("doctor"));
+    assert!(run.stdout.contains("may not open /dev/nvidia0. Join the group video"), "{run:?}");
+}
+
+#[test]
+fn in_a_container_a_missing_library_names_its_capability() {
+    let said = transcript(&failing_with(0).file("/.dockerenv", ""), &[]);
+    assert!(said.contains("libnvoptix.so.1: not found; for OptiX, add `graphics` to"), "{said}");
+}
+
+#[test]
+fn no_release_is_recommended_that_has_dropped_the_gpu() {
+    let host = Host::new("535.104.05", "Tesla V100-SXM2-16GB").driver("/usr/lib64", "535.104.05");
+    let advice = report(&host)["advice"].to_string();
+    assert!(advice.contains("Compatibility release 580 accepts"), "{advice}");
+}
+
+fn failing_with(code: u32) -> Host {
+    let driver =
+        simulated(MODULE).source(&format!("ON(cuInit)(unsigned flags) {{ return {code}; }}"));
+    Host::h100().install("/usr/lib64/libcuda.so.1", MODULE, driver.build())
 }

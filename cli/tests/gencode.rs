@@ -34,7 +34,7 @@ fn each_gpu_gets_a_cubin_and_the_newest_gets_ptx() {
 #[test]
 fn the_flags_are_fitted_to_the_driver() {
     assert_snapshot!(gencode("--ctk 12.9 --driver 535.104.05 --cmake"), @r"
-    warning: PTX is left out, as version 8.8 needs driver 12.9; only GPUs with a cubin will work
+    warning: PTX is left out, as version 8.8 needs driver 12.9; only GPUs with a cubin will work, unless the program uses the shim and you pass --with-shim
     50-real;52-real;53-real;60-real;61-real;62-real;70-real;72-real;75-real;80-real;86-real;87-real;89-real;90-real
     exit 0
     ");
@@ -46,13 +46,13 @@ fn the_flags_are_fitted_to_the_driver() {
     warning: cudart 13.2 needs driver 13.0, so only a driver-API program (nvcc -cudart none, or -fatbin) can run on driver 12.2; build with a 12.x toolkit instead
     warning: whether driver 12.2 loads the cubins of toolkit 13.2 is untested
     warning: sm_100 needs driver 12.8, not 12.2
-    warning: PTX is left out, as version 9.2 needs driver 13.2; only GPUs with a cubin will work
+    warning: PTX is left out, as version 9.2 needs driver 13.2; only GPUs with a cubin will work, unless the program uses the shim and you pass --with-shim
     -gencode=arch=compute_90,code=sm_90 -gencode=arch=compute_100,code=sm_100 --compress-mode=speed
     exit 0
     ");
     assert!(gencode("--ctk 13.2 --driver 12.2 --cmake").contains("speed to CMAKE_CUDA_FLAGS"));
     assert!(!gencode("--ctk 13.2 --driver 12.4").contains("--compress-mode"));
-    assert!(gencode("--ctk 13.5 --driver 999.1").contains("newer than this command"));
+    assert!(!gencode("--ctk 13.5 --driver 999.1").contains("warning"));
 }
 
 #[test]
@@ -76,6 +76,6 @@ fn what_nvcc_would_refuse_is_refused() {
 
 #[test]
 fn every_toolkit_with_a_table_has_a_compiler() {
-    let compilers = cuda_shim::compilers::all().iter().map(|compiler| compiler.ctk);
+    let compilers = cushim_inspect::compilers::all().iter().map(|compiler| compiler.ctk);
     assert!(compilers.eq(cushim_tables::toolkits()), "add a row to symbols/compilers.toml");
 }

@@ -66,6 +66,7 @@ fn nvml_is_found_before_any_driver_is_loaded() {
     assert_eq!(run.stdout, "1 loaded\n", "{run:?}");
 
     let line = "run printenv LD_LIBRARY_PATH";
+    let host = host.link("/usr/lib64/libnvidia-ml.so", "libnvidia-ml.so.1");
     assert_eq!(shown(&host.library_path("/usr/lib64"), line), "/prefix/lib/cuda-shim:/usr/lib64");
 }
 
@@ -151,6 +152,7 @@ fn direct_gives_the_drivers_libraries_and_nothing_else() {
     libcuda.so /usr/lib64/libcuda.so.1
     libcuda.so.1 /usr/lib64/libcuda.so.1
     libcudadebugger.so.1 /usr/lib64/libcudadebugger.so.580.178.04
+    libnvidia-ml.so /usr/lib/libnvidia-ml.so.1
     libnvidia-ml.so.1 /usr/lib/libnvidia-ml.so.1
     libnvidia-ptxjitcompiler.so.1 /usr/lib64/libnvidia-ptxjitcompiler.so.580.178.04
     ");
@@ -201,4 +203,68 @@ fn errors() {
     error: /prefix/lib/cuda-shim/libcuda.so.1 is missing; reinstall cuda-shim, or use --direct
     exit status: 2
     "#);
+}
+
+#[test]
+fn the_users_preload_comes_first() {
+    let host = host().driver("/rpath", MODULE);
+    let rpath = format!("-Wl,--disable-new-dtags,-rpath,{}", host.path("/rpath").display());
+    let program = Cc::source("int cuInit(); int main() { return cuInit(0); }")
+        .flag(Simulated::newest().build());
+    let tracer = Cc::source("int cuInit() { return 42; }").library("tracer.so");
+    let run = shell(
+        &host,
+        &format!("LD_PRELOAD={} run $1", tracer.display()),
+        program.flag(rpath).program(),
+    );
+    assert_eq!(run.status.code(), Some(42));
+}
+
+#[test]
+fn a_nested_run_tells_the_outer_minimum_from_the_users() {
+    let outer = "#include <stdlib.h>\nint cuKernelGetName(); void *needs = cuKernelGetName;
+        int main() { return system(\"printenv CUDA_SHIM_MIN_DRIVER; $SHIM run printenv CUDA_SHIM_MIN_DRIVER\"), 0; }";
+    let outer = Cc::source(outer).flag(Simulated::newest().build()).program();
+    assert_eq!(shell(&host(), "run $1", &outer).stdout, "12.3\n");
+    assert_eq!(
+        shell(&host(), "export CUDA_SHIM_MIN_DRIVER=12.3; run $1", &outer).stdout,
+        "12.3\n12.3\n"
+    );
+}
+
+#[test]
+fn video_and_optix_are_found_by_name_and_nothing_else_is() {
+    let host = host()
+        .library("/usr/lib64/libnvcuvid.so.1", MODULE)
+        .library("/usr/lib64/libnvoptix.so.1", MODULE);
+    let host =
+        host.library("/usr/lib64/libother.so.1", MODULE).file("/usr/lib64/nvoptix.bin", "data");
+    // The links then go to the temporary directory.
+    let host = host.path_variable("TMPDIR", "/").variable("HOME", "/no:where");
+    for mode in ["", "--direct"] {
+        let steps = "loaded=libnvcuvid open=libnvcuvid.so.1 open=libnvoptix.so.1 open=libnvidia-encode.so.1 open=libother.so.1";
+        let lines = shown(&host, &format!("run {mode} -- $1 {steps}"));
+        let names: Vec<_> = lines.lines().map(|line| line.rsplit('/').next().unwrap()).collect();
+        assert_eq!(
+            names,
+            ["0 loaded", "libnvcuvid.so.1", "libnvoptix.so.1", "not found", "not found"]
+        );
+        let data = host.path(lines.lines().nth(2).unwrap()).with_file_name("nvoptix.bin");
+        assert_eq!(fs::read_to_string(data).unwrap(), "data");
+    }
+}
+
+#[test]
+fn a_program_that_is_linked_to_nvml_starts_on_any_host() {
+    let linked =
+        Cc::source("int nvmlDeviceGetGpuFabricInfo() { return 0; }").library("libnvidia-ml.so.1");
+    let program = Cc::source(
+        "int nvmlDeviceGetGpuFabricInfo(); int main() { return nvmlDeviceGetGpuFabricInfo(); }",
+    );
+    let program = program.flag(linked).flag("-Wl,-z,now").program();
+    let host = host()
+        .copy("/prefix/lib/libnvml_shim.so.1", cushim_tests::libdir().join("libnvml_shim.so.1"));
+    assert_eq!(shell(&host, "run $1", &program).status.code(), Some(9));
+    let host = host.library("/usr/lib64/libnvidia-ml.so.1", MODULE);
+    assert_eq!(shell(&host, "run $1", &program).status.code(), Some(13));
 }

@@ -2,7 +2,7 @@
 
 #![no_main]
 
-use cuda_shim::patch::recipe::Recipe;
+use cushim_patch::recipe::Recipe;
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| match Recipe::parse("recipe", bytes) {
     Ok(recipe) => {

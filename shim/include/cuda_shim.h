@@ -13,7 +13,7 @@ extern "C" {
 #endif
 
 /* It grows when functions are added. Nothing is ever removed or changed. */
-#define CUSHIM_ABI_VERSION 1
+#define CUSHIM_ABI_VERSION 2
 
 typedef enum cushim_result {
     CUSHIM_OK = 0,
@@ -54,6 +54,12 @@ cushim_result cushim_route_of(const char *symbol, cushim_route *route);
  * Its type is that of NVIDIA's PFN_<name>_v<version>. A version newer than the library's newest
  * toolkit is an invalid argument; one older than the function is an unknown symbol. */
 cushim_result cushim_resolve(const char *name, int version, cushim_stream stream, void **function);
+
+/* Loads one of the driver's libraries, so that dlopen(name) gives the host's wherever it lies:
+ * "libnvidia-ml.so.1", "libnvcuvid.so.1", "libnvidia-encode.so.1", "libnvidia-opticalflow.so.1" or
+ * "libnvoptix.so.1", or the same without ".1". Any other name but libcuda's is an invalid argument.
+ * If the host lacks the library, the result is CUSHIM_ERROR_NO_DRIVER. Since ABI version 2. */
+cushim_result cushim_load_library(const char *name);
 
 /* A result in words. Never NULL. */
 const char *cushim_result_string(cushim_result result);

@@ -3,9 +3,10 @@
  *   driver       the driver's path, or why there is none
  *   version      what cuDriverGetVersion gives
  *   open=NAME    the file that the loader gives for NAME
+ *   library=NAME what cushim_load_library gives
  *   loaded=TEXT  how many loaded files have TEXT in their paths
  *
- * These print nothing: load=PATH, and unset=VARIABLE.
+ * These print nothing: load=PATH, unset=VARIABLE, and compile, which loads a module.
  * It takes the shim's functions from the global scope, so it may be linked against any library.
  */
 #include "client.h"
@@ -32,7 +33,10 @@ static void print_driver(void) {
 
 static void print_file(const char *name) {
     struct link_map *library = dlopen(name, RTLD_LAZY);
-    puts(library ? library->l_name : "not found");
+    Dl_info driver;
+    /* What has the driver's name may be a front for it. */
+    if (library && dladdr(dlsym(library, "cuDeviceGet"), &driver)) puts(driver.dli_fname);
+    else puts(library ? library->l_name : "not found");
 }
 
 static int matches;
@@ -58,6 +62,10 @@ int main(int argc, char **argv) {
             matches = 0;
             dl_iterate_phdr(count_match, value);
             printf("%d loaded\n", matches);
+        } else if (!strcmp(step, "library")) {
+            printf("%s: %d\n", value, CALL(cushim_load_library, value));
+        } else if (!strcmp(step, "compile")) {
+            CALL(cuModuleLoadData, &(CUmodule){0}, "");
         } else if (!strcmp(step, "load")) {
             ASSERT(dlopen(value, RTLD_LAZY | RTLD_GLOBAL));
         } else {

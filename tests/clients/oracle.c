@@ -43,6 +43,13 @@ static void check_entries(void) {
     }
 }
 
+/* Those that take a kernel image. */
+static int is_wrapped(const char *name) {
+    const char *starts[] = {"cuModuleLoad", "cuLibraryLoad", "cuLibraryUnload", "cuLinkAdd"};
+    for (int i = 0; i < 4; i++) if (!strncmp(name, starts[i], strlen(starts[i]))) return 1;
+    return 0;
+}
+
 /* Every symbol and base name, at every version up to the one that the library reports. */
 static void compare_all(void) {
     int limit;
@@ -50,7 +57,7 @@ static void compare_all(void) {
     EACH(it) {
         if (limit < driver_version && it->introduced > limit) continue;
         /* The library answers for these with its own. */
-        if (!strcmp(it->base, "cuGetProcAddress")) continue;
+        if (!strcmp(it->base, "cuGetProcAddress") || is_wrapped(it->base)) continue;
         if (limit < driver_version && !strcmp(it->base, "cuDriverGetVersion")) continue;
         for (int version = 0; version <= limit; version += version % 1000 < 90 ? 10 : 910) {
             for (int flags = 0; flags <= 4; flags++) {

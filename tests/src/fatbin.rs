@@ -8,6 +8,8 @@ pub struct Entry {
     pub version: [u16; 2],
     pub flags: u64,
     pub payload: Vec<u8>,
+    /// Zero unless the payload is compressed.
+    pub unpacked_size: u64,
 }
 
 /// `arch` is a number with an optional suffix, such as `90a`.
@@ -27,12 +29,24 @@ impl Entry {
             _ => (arch, 0x11),
         };
         let arch = number.parse().expect("an architecture");
-        Entry { kind, arch, version, flags, payload: payload.into() }
+        Entry { kind, arch, version, flags, payload: payload.into(), unpacked_size: 0 }
     }
 
-    /// Claims zstd compression, which is all that is looked at in an entry with code.
     pub fn zstd(self) -> Entry {
-        Entry { flags: self.flags | 0x8000, ..self }
+        self.compressed(0x8000, |bytes| zrip::compress(bytes, 1).expect("a valid level"))
+    }
+
+    pub fn lz4(self) -> Entry {
+        self.compressed(0x2000, lz4_flex::block::compress)
+    }
+
+    fn compressed(self, flag: u64, compress: fn(&[u8]) -> Vec<u8>) -> Entry {
+        let unpacked_size = self.payload.len() as u64;
+        Entry { flags: self.flags | flag, payload: compress(&self.payload), unpacked_size, ..self }
+    }
+
+    pub fn with_code(self, code: &str) -> Entry {
+        Entry { payload: code.into(), ..self }
     }
 
     pub fn without_code(self) -> Entry {
@@ -50,6 +64,10 @@ impl Entry {
         put(26, &self.version[0].to_le_bytes());
         put(28, &self.arch.to_le_bytes());
         put(40, &self.flags.to_le_bytes());
+        if self.unpacked_size != 0 {
+            put(16, &(self.payload.len() as u32).to_le_bytes());
+            put(56, &self.unpacked_size.to_le_bytes());
+        }
         put(64, &self.payload);
     }
 }
@@ -58,6 +76,25 @@ pub fn fatbin(entries: impl IntoIterator<Item = Entry>) -> Vec<u8> {
     let mut body = Vec::new();
     entries.into_iter().for_each(|entry| entry.write(&mut body));
     [b"\x50\xed\x55\xba\x01\x00\x10\x00", &(body.len() as u64).to_le_bytes(), &body[..]].concat()
+}
+
+/// A fatbin with these entries compressed together, as from `nvcc --concat`.
+pub fn concatenated(members: &[Entry]) -> Vec<u8> {
+    let (mut list, mut payloads) = ((members.len() as u64).to_le_bytes().to_vec(), Vec::new());
+    for member in members {
+        let mut bytes = Vec::new();
+        member.write(&mut bytes);
+        bytes[4..8].copy_from_slice(&(payloads.len() as u32).to_le_bytes());
+        list.extend(&bytes[..64]);
+        payloads.extend(&bytes[64..]);
+    }
+    let mut bytes = fatbin([Entry { kind: 0x100, payload: payloads, ..cubin("0", 0) }.zstd()]);
+    let size = (bytes.len() - 16 + list.len()) as u64;
+    bytes[8..16].copy_from_slice(&size.to_le_bytes());
+    bytes[20..24].copy_from_slice(&(64 + list.len() as u32).to_le_bytes());
+    bytes[36] = 64;
+    bytes.splice(80..80, list);
+    bytes
 }
 
 /// C code that puts `bytes` into the section of that name.

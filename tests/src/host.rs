@@ -39,7 +39,10 @@ impl Host {
                 "/proc/driver/nvidia/gpus/0000:01:00.0/information",
                 format!("Model: \t\t {gpu}\n"),
             )
+            .file("/sys/module/nvidia_uvm/initstate", "live")
             .file("/dev/nvidiactl", "")
+            .file("/dev/nvidia0", "")
+            .file("/dev/nvidia-uvm", "")
     }
 
     pub fn h100() -> Host {
@@ -61,6 +64,11 @@ impl Host {
 
     pub fn file(self, path: impl AsRef<Path>, contents: impl AsRef<[u8]>) -> Host {
         fs::write(self.vacant(path), contents).unwrap();
+        self
+    }
+
+    pub fn without(self, directory: &str) -> Host {
+        fs::remove_dir_all(self.path(directory)).unwrap();
         self
     }
 

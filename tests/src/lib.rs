@@ -6,6 +6,7 @@
 mod cc;
 pub mod fatbin;
 pub mod host;
+pub mod kernels;
 pub mod patching;
 mod process;
 pub mod saxpy;

@@ -45,7 +45,9 @@ fn every_export_reaches_its_namesake_with_its_arguments() {
     let run = |library: &Path| {
         let program = caller(symbols.clone()).link(library).program();
         // Logging makes the first call run much code that would clobber unsaved registers.
-        let variables = [("SIMULATED_RECORD", "bytes"), ("CUDA_SHIM_LOG", "1")];
+        // These pointers lead to no kernel image.
+        let variables =
+            [("SIMULATED_RECORD", "bytes"), ("CUDA_SHIM_LOG", "1"), ("CUDA_SHIM_KERNELS", "off")];
         let run = command(&program).envs(variables).env("CUDA_SHIM_DRIVER", &driver).finish();
         assert!(run.status.success(), "{run:?}");
         run.stdout

@@ -5,6 +5,7 @@ mod conformance;
 mod demo;
 mod dist;
 mod docs;
+mod licenses;
 mod symbols;
 
 use std::process::ExitCode;
@@ -21,6 +22,7 @@ enum Task {
     Conformance(conformance::Args),
     Bench(bench::Args),
     Docs(docs::Args),
+    Licenses(licenses::Args),
 }
 
 fn main() -> ExitCode {
@@ -32,5 +34,6 @@ fn main() -> ExitCode {
         Task::Conformance(args) => conformance::run(args),
         Task::Bench(args) => bench::run(args),
         Task::Docs(args) => docs::run(args),
+        Task::Licenses(args) => licenses::run(args),
     })
 }

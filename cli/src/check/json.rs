@@ -3,15 +3,13 @@
 use std::io::{self, Write};
 
 use cushim_fatbin::{Entry, Fatbins, Kind};
+use cushim_inspect::check::{self, Check, Failure, Oldest, Package, Report, Verdict};
+use cushim_inspect::cudart::{Cudart, Linkage};
+use cushim_inspect::target::Target;
+use cushim_inspect::text::printable;
+use cushim_inspect::{Api, Import, Link};
 use serde::Serialize;
 use serde_json::{Value, json};
-
-use crate::check::inputs::Failure;
-use crate::check::report::{self, Oldest, Report, Target, Verdict};
-use crate::check::text::patch_command;
-use crate::cudart::{Cudart, Linkage};
-use crate::text::printable;
-use cushim_inspect::{Api, Import, Link};
 
 #[derive(Serialize)]
 struct Document<'a> {
@@ -21,18 +19,18 @@ struct Document<'a> {
     verdict: Verdict,
     files: Vec<File<'a>>,
     errors: Vec<Value>,
+    packages: Vec<Value>,
 }
 
 /// Becomes a [`Value`] only as it is written, so that a large tree takes little memory.
 struct File<'a>(&'a Report, &'a Target);
 
-pub(super) fn write(
-    out: &mut impl Write,
-    target: &Target,
-    reports: &[Report],
-    failures: &[Failure],
-) -> io::Result<()> {
-    let error = |Failure { path, member, error }: &Failure| json!({ "path": printable(path), "member": member, "message": format!("{error:#}") });
+pub(super) fn write(out: &mut impl Write, target: &Target, check: &Check) -> io::Result<()> {
+    let Check { reports, failures, packages, .. } = check;
+    let error = |Failure { location, error }: &Failure| {
+        let (path, message) = (printable(&location.path), format!("{error:#}"));
+        json!({ "path": path, "member": location.member, "message": message })
+    };
     let document = Document {
         format: 1,
         driver: target.driver.map(|driver| driver.offers.to_string()),
@@ -40,6 +38,7 @@ pub(super) fn write(
         verdict: reports.iter().map(|report| report.verdict).max().unwrap_or(Verdict::Runs),
         files: reports.iter().map(|report| File(report, target)).collect(),
         errors: failures.iter().map(error).collect(),
+        packages: packages.iter().map(package).collect(),
     };
     serde_json::to_writer_pretty(&mut *out, &document)?;
     writeln!(out)
@@ -48,22 +47,24 @@ pub(super) fn write(
 impl Serialize for File<'_> {
     fn serialize<S: serde::Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
         let File(Report { subject, verdict, bare, with_shim, findings }, target) = self;
-        let facts = &subject.facts;
+        let (uses, location) = (&subject.uses, &subject.location);
+        let can_be_patched = location.member.is_none() && subject.kind.is_some();
         let file = json!({
-            "path": printable(&subject.path),
-            "member": subject.member,
+            "path": printable(&location.path),
+            "member": location.member,
             "verdict": verdict,
             "oldest_driver": { "bare": oldest(bare), "with_shim": oldest(with_shim) },
             "findings": findings,
-            "fix": patch_command(subject).filter(|_| *verdict == Verdict::RunsWithShim),
-            "links": facts.link(Api::Cuda).map(|link| match link {
+            "fix": (can_be_patched && *verdict == Verdict::RunsWithShim).then(|| location.patch_command()),
+            "links": uses.link(Api::Cuda).map(|link| match link {
                 Link::Driver => "driver",
                 Link::Shim => "shim",
             }),
-            "imports": facts.imports.iter().map(|it| import(it, target)).collect::<Vec<_>>(),
-            "cudart": facts.cudart.map(cudart),
-            "fatbins": fatbins(&facts.kernels.fatbins),
-            "relocatable_fatbins": fatbins(&facts.kernels.relocatable),
+            "imports": uses.imports.iter().map(|each| import(each, target)).collect::<Vec<_>>(),
+            "nvml_imports": uses.nvml_imports.iter().map(|each| nvml_import(each, target)).collect::<Vec<_>>(),
+            "cudart": uses.cudart.map(cudart),
+            "fatbins": fatbins(&uses.kernels.fatbins),
+            "relocatable_fatbins": fatbins(&uses.kernels.relocatable),
         });
         file.serialize(to)
     }
@@ -81,8 +82,22 @@ fn import(&Import { symbol, weak }: &Import, target: &Target) -> Value {
         "symbol": symbol.name(),
         "weak": weak,
         "introduced": symbol.introduced().to_string(),
-        "route": target.driver.map(|driver| report::route(symbol, driver).name()),
+        "route": target.driver.map(|driver| check::route(symbol, driver).name()),
     })
+}
+
+fn nvml_import(import: &cushim_elf::Import, target: &Target) -> Value {
+    let symbol = cushim_abi::nvml::Symbol::named(&import.name);
+    json!({
+        "symbol": import.name,
+        "weak": import.weak,
+        "introduced": symbol.map(|symbol| symbol.introduced().to_string()),
+        "route": symbol.zip(target.driver).map(|(symbol, driver)| check::nvml_route(symbol, driver).name()),
+    })
+}
+
+fn package(Package { name, verdict, reports, unreadable, .. }: &Package) -> Value {
+    json!({ "name": name, "verdict": verdict, "files": reports, "unreadable": unreadable })
 }
 
 fn cudart(Cudart { linkage, needs }: Cudart) -> Value {

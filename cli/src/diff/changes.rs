@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use cushim_abi::{Adapter, Symbol};
+use cushim_abi::{Adapter, Routable, Symbol, nvml};
 use cushim_tables::{Definition, EntryPoint, Field, Stream, Table};
 use serde::Serialize;
 
@@ -186,12 +186,15 @@ fn add_fields(members: &mut BTreeMap<String, Member>, outer: &str, fields: &[Fie
 
 impl Variant {
     fn of(entry: &EntryPoint) -> Variant {
-        let adapter = Symbol::named(&entry.symbol).and_then(|symbol| {
-            let refuses = Adapter::of(symbol)?.refuses;
-            Some(Adaptation {
-                oldest_driver: cushim_abi::oldest_driver(symbol).to_string(),
-                refuses: Some(refuses).filter(|it| !it.is_empty()),
-            })
+        let of_cuda =
+            |symbol| Some((cushim_abi::oldest_driver(symbol), Adapter::of(symbol)?.refuses));
+        let of_nvml =
+            |symbol: nvml::Symbol| Some((nvml::oldest_driver(symbol), symbol.adapter()?.refuses));
+        let adapter = Symbol::named(&entry.symbol).and_then(of_cuda);
+        let adapter = adapter.or_else(|| nvml::Symbol::named(&entry.symbol).and_then(of_nvml));
+        let adapter = adapter.map(|(oldest_driver, refuses)| Adaptation {
+            oldest_driver: oldest_driver.to_string(),
+            refuses: (!refuses.is_empty()).then_some(refuses),
         });
         Variant {
             symbol: entry.symbol.clone(),

@@ -5,28 +5,22 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use cushim_locate::companions::{self, NVML, PTX_COMPILER};
+use cushim_locate::companions::{self, PTX_COMPILER};
 use cushim_locate::host::Module;
+use cushim_locate::libraries::NVML;
 use cushim_locate::{Candidate, DRIVER_SONAME, Driver, Fit, Flaw, Host};
-use cushim_version::{ApiVersion, DriverRelease};
+use cushim_version::{ApiVersion, COMPAT_RELEASES, CompatRelease, DriverRelease, Support};
 use rustix::fs::Access;
-use rustix::io::Errno;
 
+use super::devices::Device;
 use super::gpus::Gpu;
-use super::printable_bytes;
-use super::report::Companion;
+use super::libraries::Companion;
 use super::trial::Init;
-
-/// Forward-compatibility releases, newest first: the branch, what it offers, and the kernel
-/// branches that its note lists. Conformance compares them with the real libraries.
-const COMPAT_RELEASES: [(u32, ApiVersion, &[u32]); 3] = [
-    (595, ApiVersion::new(13, 2), &[535, 570, 580, 590, 595]),
-    (590, ApiVersion::new(13, 1), &[535, 550, 570, 575, 580, 590]),
-    (575, ApiVersion::new(12, 9), &[535, 550, 560, 565, 570, 575]),
-];
+use cushim_inspect::text::printable_bytes;
 
 pub(super) struct Case<'a> {
     pub(super) host: &'a Host,
+    pub(super) devices: &'a [Device],
     pub(super) gpus: &'a [Gpu],
     pub(super) candidates: &'a [Candidate],
     pub(super) chosen: Option<(&'a [u8], &'a Driver)>,
@@ -72,7 +66,13 @@ impl Case<'_> {
         let advice = match *self.init {
             Init::Returned { code: 0, .. } => "Nothing: the driver works.".into(),
             Init::Returned { code, .. } => {
-                self.mend_fit(&path, driver.fit).unwrap_or_else(|| self.mend_error(code))
+                let device =
+                    || self.devices.iter().rev().max_by_key(|device| device.status)?.advice();
+                // These three are about the libraries, and come after the nodes have been opened.
+                let device = || device().filter(|_| !(802..=804).contains(&code));
+                self.mend_fit(&path, driver.fit)
+                    .or_else(device)
+                    .unwrap_or_else(|| self.mend_error(code))
             }
             Init::TimedOut { .. } => "The driver hangs. Look for Xid errors in `dmesg`. If the \
                                       host has many GPUs, try a longer --timeout."
@@ -100,7 +100,7 @@ impl Case<'_> {
         format!(
             "The kernel module runs, but no usable {DRIVER_SONAME} was found. Install the \
              driver's libraries{release}, or set CUDA_SHIM_DRIVER if they are somewhere else. \
-             Start a container with GPU access (`docker run --gpus all`) and with `compute` in \
+             Start a container with GPU access (Docker's option --gpus all) and with `compute` in \
              NVIDIA_DRIVER_CAPABILITIES."
         )
     }
@@ -141,34 +141,27 @@ impl Case<'_> {
     }
 
     fn mend_error(&self, code: u32) -> String {
-        let device = self.access("/dev/nvidiactl", Access::READ_OK | Access::WRITE_OK);
-        let has_module = self.host.module() != Module::Absent;
-        match (code, device) {
-            (100 | 101, _) if env::var_os("CUDA_VISIBLE_DEVICES").is_some() => {
+        let visible = env::var_os("CUDA_VISIBLE_DEVICES");
+        match code {
+            100 | 101 if visible.as_ref().is_some_and(|devices| devices != "0") => {
                 "CUDA_VISIBLE_DEVICES may hide every GPU. Try again without it."
             }
-            (802, _) => {
+            802 => {
                 "The GPUs are not ready. On a host with NVSwitch, start nvidia-fabricmanager, in \
                  the kernel module's release."
             }
-            (803, _) => {
+            803 => {
                 "The driver and the kernel module do not match. If the driver was just changed, \
                  reboot. Otherwise install the libraries of the module's release."
             }
-            (804, _) => {
+            804 => {
                 "This GPU does not allow forward compatibility. Remove the compatibility library, \
                  or set CUDA_SHIM_DRIVER to the host's own driver."
             }
-            (_, Err(Errno::NOENT)) if has_module => {
-                "/dev/nvidiactl is missing. Start a container with GPU access \
-                 (`docker run --gpus all`); on the host itself, run `sudo nvidia-modprobe -u -c 0`."
-            }
-            (_, Err(_)) if has_module => {
-                "This user may not open /dev/nvidiactl. Join the group that owns it, often `video`."
-            }
-            (999, _) => {
-                "Reload the nvidia_uvm module, which can fail after a suspend: \
-                 `sudo rmmod nvidia_uvm && sudo modprobe nvidia_uvm`. `dmesg` may say more."
+            999 if !self.devices.is_empty() => {
+                "The modules are loaded and their nodes can be opened, so see what `dmesg` says. If \
+                 this began after a suspend, stop every CUDA program and reload nvidia_uvm: \
+                 `sudo rmmod nvidia_uvm && sudo modprobe nvidia_uvm`."
             }
             _ => "The driver loads but cannot use a GPU. See what `nvidia-smi` and `dmesg` say.",
         }
@@ -189,18 +182,21 @@ impl Case<'_> {
         if let Some((offers, path)) = installed.max().filter(|it| self.offers < Some(it.0)) {
             return Some(format!(
                 "For programs that need up to CUDA {offers}, set CUDA_SHIM_MIN_DRIVER={offers} to \
-                 choose {}. `cuda-shim run` does so for a binary that needs it.",
+                 choose {}. The command `run` does so for a binary that needs it.",
                 printable_bytes(path)
             ));
         }
         let is_stuck = self.chosen.is_none_or(|(_, driver)| !driver.fit.can_work());
-        let (release, offers, _) =
-            COMPAT_RELEASES.into_iter().find(|&(release, offers, accepts)| {
+        let CompatRelease { branch: release, offers, .. } = COMPAT_RELEASES.into_iter().find(
+            |&CompatRelease { branch: release, offers, accepts }| {
+                let mut gpus = self.host.gpus().iter().filter_map(|gpu| gpu.capability());
                 release > branch
+                    && !gpus.any(|gpu| matches!(gpu.support(release), Support::Dropped { .. }))
                     && accepts.contains(&branch)
                     && is_a_gain(offers)
                     && (works || is_stuck)
-            })?;
+            },
+        )?;
         Some(format!(
             "Compatibility release {release} accepts kernel branch {branch} and offers CUDA \
              {offers}. If a program needs that, install cuda-compat-{}-{} so that it is in \
@@ -231,7 +227,7 @@ impl Case<'_> {
             }
         };
         Some(format!(
-            "Programs that do not use the shim {problem}. Start them with `cuda-shim run`."
+            "Programs that do not use the shim {problem}. Start them through the command `run`."
         ))
     }
 
@@ -246,7 +242,7 @@ impl Case<'_> {
                 "The driver has no {name} of its own release beside it, so loading PTX will fail \
                  or crash. Install it in the driver's directory."
             )),
-            (NVML, "missing" | "foreign") if has_module => Some(format!(
+            (_, "missing" | "foreign") if has_module && name == NVML.soname => Some(format!(
                 "No {name} of the kernel module's release was found. NCCL and monitoring tools \
                  need it; a container gets it with `utility` in NVIDIA_DRIVER_CAPABILITIES."
             )),

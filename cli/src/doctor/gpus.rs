@@ -8,8 +8,8 @@ use std::os::unix::ffi::OsStrExt;
 use cushim_locate::Host;
 use serde::Serialize;
 
-use super::printable_bytes;
-use crate::text::printable;
+use cushim_inspect::text::printable;
+use cushim_inspect::text::printable_bytes;
 
 const DEVICES: &str = "/sys/bus/pci/devices";
 

@@ -1,28 +1,28 @@
 //! `cuda-shim doctor`.
 
 mod advice;
+mod devices;
 mod gpus;
+mod libraries;
 mod render;
 mod report;
 mod trial;
 
-use std::ffi::OsStr;
 use std::io::{self, IsTerminal, Write};
-use std::os::unix::ffi::OsStrExt;
 use std::time::Duration;
 
 use anyhow::Result;
 use cushim_locate::Host;
 
 use self::report::Report;
-use crate::{Outcome, text};
+use crate::Outcome;
 
 /// Show which driver the shim chooses on this host, why, and what to do if it does not work.
 ///
 /// It lists the kernel module, the GPUs, every candidate with its verdict and the driver's
 /// companion libraries, and tries cuInit in a child process. The exit status is 0 if that succeeds.
 #[derive(Debug, clap::Args)]
-pub struct Args {
+pub(crate) struct Args {
     /// Print the same as JSON
     #[arg(long)]
     json: bool,
@@ -37,7 +37,7 @@ pub struct Args {
     trial: bool,
 }
 
-pub fn run(args: Args) -> Result<Outcome> {
+pub(crate) fn run(args: Args) -> Result<Outcome> {
     let host = Host::current();
     if args.trial {
         return trial::perform(&host);
@@ -51,8 +51,4 @@ pub fn run(args: Args) -> Result<Outcome> {
         render::write(&mut stdout, &report, width)?;
     }
     Ok(if report.ok { Outcome::Fine } else { Outcome::Finding })
-}
-
-fn printable_bytes(bytes: impl AsRef<[u8]>) -> String {
-    text::printable(OsStr::from_bytes(bytes.as_ref()))
 }

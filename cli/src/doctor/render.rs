@@ -21,6 +21,9 @@ pub(super) fn write(out: &mut impl Write, report: &Report, width: usize) -> io::
         (None, None) => format!("{}  no kernel driver", gpu.address),
     });
     section(out, "GPUs", gpus.chain(report.gpus.is_empty().then(|| "none visible".into())))?;
+    let devices =
+        report.devices.iter().map(|device| format!("{}: {}", device.path, device.describe()));
+    section(out, "Devices", devices)?;
     let variables = report.variables.iter().map(|(name, value)| format!("{name}={value}"));
     section(out, "Variables", variables)?;
 
@@ -33,6 +36,11 @@ pub(super) fn write(out: &mut impl Write, report: &Report, width: usize) -> io::
     let companions =
         companions.map(|it| format!("{}: {}", it.path.as_ref().unwrap_or(&it.name), it.message));
     section(out, "Companions", companions)?;
+    let libraries = report.libraries.iter().filter(|_| report.driver.is_some());
+    let libraries = libraries.map(|library| {
+        format!("{}: {}", library.path.as_deref().unwrap_or(library.name), library.message)
+    });
+    section(out, "Libraries", libraries)?;
     section(out, "Driver", driver(report).into_iter())?;
 
     section(out, "Warnings", report.warnings.iter().flat_map(|it| bullet(it, DOUBTFUL, width)))?;

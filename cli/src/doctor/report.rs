@@ -3,22 +3,24 @@
 use std::collections::BTreeMap;
 use std::env;
 
-use cushim_locate::companions::{self, NVML, PTX_COMPILER, Provided, Provision};
 use cushim_locate::host::Module;
-use cushim_locate::{Fit, Flaw, Host, Search, Source};
+use cushim_locate::{Host, Search, Source};
 use cushim_version::ApiVersion;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use super::advice::Case;
+use super::devices::{self, Device};
 use super::gpus::{self, Gpu};
-use super::printable_bytes;
+use super::libraries::{self, Companion, Library, with_missing};
 use super::trial::{Init, Routes, Trial};
-use crate::text::printable;
+use cushim_inspect::text::printable;
+use cushim_inspect::text::printable_bytes;
 
 /// Those that bear on the result.
-const VARIABLES: [&str; 7] = [
+const VARIABLES: [&str; 8] = [
     "CONDA_PREFIX",
     "CUDA_SHIM_DRIVER",
+    "CUDA_SHIM_KERNELS",
     "CUDA_SHIM_MAX_DRIVER",
     "CUDA_SHIM_MIN_DRIVER",
     "CUDA_SHIM_ROOT",
@@ -33,10 +35,12 @@ pub(super) struct Report {
     pub(super) variables: BTreeMap<&'static str, String>,
     pub(super) kernel_module: KernelModule,
     pub(super) gpus: Vec<Gpu>,
+    pub(super) devices: Vec<Device>,
     pub(super) searched: Vec<String>,
     pub(super) candidates: Vec<Candidate>,
     pub(super) driver: Option<Driver>,
     pub(super) companions: Vec<Companion>,
+    pub(super) libraries: Vec<Library>,
     pub(super) init: Init,
     pub(super) tables: String,
     pub(super) warnings: Vec<String>,
@@ -72,14 +76,6 @@ pub(super) struct Driver {
     pub(super) routes: Option<Routes>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
-pub(super) struct Companion {
-    pub(super) name: String,
-    pub(super) path: Option<String>,
-    pub(super) status: String,
-    pub(super) message: String,
-}
-
 impl Report {
     pub(super) fn new(host: &Host, trial: Trial) -> Report {
         let mut search = Search::new(host);
@@ -94,7 +90,9 @@ impl Report {
         let init = trial.init.unwrap_or(Init::NoDriver);
         let gpus = gpus::list(host);
         let companions = trial.companions.map(|it| with_missing(host, it)).unwrap_or_default();
+        let devices = devices::list(host);
         let case = Case {
+            devices: &devices,
             host,
             gpus: &gpus,
             candidates,
@@ -111,6 +109,7 @@ impl Report {
             variables: VARIABLES.into_iter().filter_map(set).collect(),
             kernel_module: KernelModule::new(host.module()),
             gpus,
+            devices,
             searched: search.places().iter().map(printable_bytes).collect(),
             candidates: candidates.iter().map(|it| Candidate::new(it, is_chosen(it))).collect(),
             driver: chosen.map(|(path, driver)| Driver {
@@ -120,6 +119,7 @@ impl Report {
                 routes: trial.routes,
             }),
             companions,
+            libraries: libraries::of_the_rest(host, chosen),
             init,
             tables: cushim_abi::NEWEST.to_string(),
             warnings,
@@ -139,22 +139,6 @@ fn retrace(search: &mut Search<'_>, refused: &[(Vec<u8>, String)]) -> Option<Vec
     }
 }
 
-/// Adds the two companions that most programs need, if the driver has none of its own.
-fn with_missing(host: &Host, mut companions: Vec<Companion>) -> Vec<Companion> {
-    for name in [PTX_COMPILER, NVML] {
-        if companions.iter().all(|it| it.name != name) {
-            let path = companions::loaders_choice(host, name).map(printable_bytes);
-            let (status, message) = match path {
-                Some(_) => ("foreign", "not known to match, but the loader finds it"),
-                None => ("missing", "not found"),
-            };
-            let (name, status, message) = (name.into(), status.into(), message.into());
-            companions.push(Companion { name, path, status, message });
-        }
-    }
-    companions
-}
-
 impl KernelModule {
     fn new(module: Module) -> Self {
         let (status, release) = match module {
@@ -172,82 +156,23 @@ impl Candidate {
             Ok(driver) => {
                 let unchosen = if driver.fit.can_work() { "usable" } else { "unfit" };
                 let status = if is_chosen { "chosen" } else { unchosen };
-                (status, fit_code(driver.fit), driver.fit.to_string())
+                (status, driver.fit.code(), driver.fit.to_string())
             }
-            Err(flaw) => ("skipped", flaw_code(flaw), flaw.to_string()),
+            Err(flaw) => ("skipped", flaw.code(), flaw.to_string()),
         };
         let driver = candidate.verdict.as_ref().ok();
         Candidate {
             path: printable_bytes(&candidate.path),
-            source: source_code(candidate.source),
+            source: candidate.source.code(),
             found_by: candidate.source,
             status,
             reason,
             message,
             release: driver.and_then(|it| Some(it.release?.to_string())),
             cuda: driver.and_then(|it| Some(it.offers()?.to_string())),
-            accepts_branches: driver.and_then(|it| Some(it.note.as_ref()?.branches.clone())),
+            accepts_branches: driver
+                .and_then(|it| Some(it.note.as_ref()?.branches.clone()))
+                .filter(|branches| !branches.is_empty()),
         }
-    }
-}
-
-impl Companion {
-    pub(super) fn new(Provided { companion, provision }: &Provided) -> Self {
-        let status = match provision {
-            Provision::Loader => "loader",
-            Provision::Preloaded => "preloaded",
-            Provision::Withheld => "withheld",
-            Provision::Failed(_) => "failed",
-        };
-        Companion {
-            name: printable_bytes(&companion.name),
-            path: Some(printable_bytes(&companion.path)),
-            status: status.into(),
-            message: provision.to_string(),
-        }
-    }
-}
-
-fn source_code(source: Source) -> &'static str {
-    match source {
-        Source::Process => "process",
-        Source::Override => "override",
-        Source::LibraryPath => "library-path",
-        Source::BuiltIn => "built-in",
-        Source::NixOs => "nixos",
-        Source::Wsl => "wsl",
-        Source::Cache => "ld-cache",
-        Source::Known => "known",
-        Source::Compat => "compat",
-    }
-}
-
-fn fit_code(fit: Fit) -> &'static str {
-    match fit {
-        Fit::Same => "same-release",
-        Fit::Forward => "forward-compatible",
-        Fit::Unknown => "unknown-release",
-        Fit::Older => "older",
-        Fit::BranchRefused => "branch-refused",
-        Fit::GeForce => "geforce",
-        Fit::NoModule => "no-module",
-    }
-}
-
-fn flaw_code(flaw: &Flaw) -> &'static str {
-    match flaw {
-        Flaw::Missing => "missing",
-        Flaw::Dangling => "dangling",
-        Flaw::Unreadable(_) => "unreadable",
-        Flaw::NotAFile => "not-a-file",
-        Flaw::Empty => "empty",
-        Flaw::Truncated => "truncated",
-        Flaw::ThirtyTwoBit | Flaw::WrongArchitecture => "wrong-architecture",
-        Flaw::NotALibrary => "not-a-library",
-        Flaw::NotADriver => "not-a-driver",
-        Flaw::Stub => "stub",
-        Flaw::Shim => "shim",
-        Flaw::TokenInPath => "token-in-path",
-        Flaw::LoadFailed(_) => "load-failed",
     }
 }

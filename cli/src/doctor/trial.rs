@@ -1,14 +1,10 @@
 //! Loads the driver and calls `cuInit` in a child process, which may crash or hang doing so.
 
 use std::ffi::c_int;
-use std::fs::File;
-use std::io::{self, BufRead, BufReader, Write};
-use std::os::fd::AsFd;
+use std::io::Write;
 use std::os::unix::process::ExitStatusExt;
-use std::process::{Command, Stdio};
-use std::sync::mpsc::{self, RecvTimeoutError};
-use std::time::{Duration, Instant};
-use std::{env, thread};
+use std::process::Stdio;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use cushim_abi::{Route, Symbol};
@@ -16,8 +12,9 @@ use cushim_locate::{Flaw, Host, Search};
 use libloading::os::unix::Library;
 use serde::{Deserialize, Serialize};
 
-use super::report::Companion;
+use super::libraries::Companion;
 use crate::Outcome;
+use crate::isolated::{self, Event, Isolated};
 
 /// What the child found out. It sends all of this again after each step that may be its last.
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -50,46 +47,32 @@ pub(super) enum Init {
 
 /// The parent's side. The result always has an `init`.
 pub(super) fn observe(timeout: Duration) -> Result<Trial> {
-    let mut child = env::current_exe()
-        .and_then(|this| {
-            let mut command = Command::new(this);
-            command.args(["doctor", "--trial"]).stdin(Stdio::null()).stdout(Stdio::piped()).spawn()
-        })
-        .context("cannot start the child process that tries cuInit")?;
-    let lines = BufReader::new(child.stdout.take().context("the child has no pipe")?).lines();
-    let (sender, receiver) = mpsc::channel();
-    thread::spawn(move || lines.map_while(Result::ok).try_for_each(|line| sender.send(line)));
-
-    let deadline = Instant::now() + timeout;
+    let mut child =
+        Isolated::start(&["doctor".as_ref(), "--trial".as_ref()], Stdio::inherit(), timeout)?;
     let mut trial = Trial::default();
     while trial.init.is_none() {
-        match receiver.recv_timeout(deadline.saturating_duration_since(Instant::now())) {
-            Ok(line) => trial = serde_json::from_str(&line).context("cannot read the child")?,
-            Err(RecvTimeoutError::Disconnected) => {
-                let status = child.wait()?;
+        match child.next_event()? {
+            Event::Line(line) => {
+                trial = serde_json::from_str(&line).context("cannot read the child")?
+            }
+            Event::Ended(status) => {
                 let (signal, exit_status) = (status.signal(), status.code());
                 trial.init = Some(Init::Crashed { signal, exit_status });
             }
-            Err(RecvTimeoutError::Timeout) => {
-                trial.init = Some(Init::TimedOut { seconds: timeout.as_secs() });
-            }
+            Event::TimedOut => trial.init = Some(Init::TimedOut { seconds: timeout.as_secs() }),
         }
     }
-    // It is not waited for: a process that is stuck in the kernel module does not die.
-    child.kill().ok();
     Ok(trial)
 }
 
 /// The child's side.
 pub(super) fn perform(host: &Host) -> Result<Outcome> {
-    // Whatever the driver prints goes to stderr, clear of the messages to the parent.
-    let mut parent = File::from(io::stdout().as_fd().try_clone_to_owned()?);
-    rustix::stdio::dup2_stdout(io::stderr())?;
+    let mut parent = isolated::pipe_to_parent()?;
     let mut send = |trial: &Trial| writeln!(parent, "{}", serde_json::to_string(trial)?);
 
     let mut trial = Trial::default();
     let mut search = Search::new(host);
-    let loaded = search.load();
+    let loaded = search.load(&mut |_| {});
     for candidate in search.candidates() {
         if let Err(Flaw::LoadFailed(message)) = &candidate.verdict {
             trial.refused.push((candidate.path.clone(), message.clone()));
@@ -101,7 +84,9 @@ pub(super) fn perform(host: &Host) -> Result<Outcome> {
     };
     // SAFETY: the handle is from `dlopen`, and closing it does nothing, as it is `RTLD_NODELETE`.
     let driver = unsafe { Library::from_raw(loaded.handle.as_ptr()) };
-    trial.companions = Some(loaded.companions.iter().map(Companion::new).collect());
+    let compilers = loaded.provide_compilers(host);
+    trial.companions =
+        Some(compilers.iter().chain(&loaded.companions).map(Companion::new).collect());
     trial.routes = Some(routes(&driver));
     send(&trial)?;
 

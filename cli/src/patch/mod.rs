@@ -1,34 +1,15 @@
 //! `cuda-shim patch`.
-//!
-//! Everything that can be refused beforehand is: the flags, the recipe, its libraries and the files
-//! that the command line names. After that each file stands alone, and is replaced whole or not
-//! at all.
 
-mod lib_dirs;
-mod pins;
-pub mod recipe;
-mod replace;
 mod report;
-mod request;
-mod stubs;
-mod use_shim;
 
 use std::ffi::OsString;
-use std::fs::File;
 use std::path::PathBuf;
-use std::sync::OnceLock;
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::thread;
 
-use anyhow::{Context, Result, bail};
+use anyhow::Result;
 use clap::ArgGroup;
-use cushim_elf::{Buffered, Change, Edit, Elf, Error};
+use cushim_patch::{Request, Verdict};
 
-use self::request::Request;
-pub use self::stubs::is_stub_directory;
-use crate::Outcome;
-use crate::text::printable;
-use crate::walk::{self, Found};
+use crate::{Outcome, install};
 
 /// Edit the libraries and search paths of ELF files.
 ///
@@ -62,19 +43,27 @@ pub struct Args {
     #[arg(long, value_name = "LIB", group = "edit")]
     add_needed: Vec<OsString>,
 
-    /// Make each file that uses CUDA depend on the shim, and remove its stub directories
+    /// Make each file that uses the driver depend on the shim, and remove its stub directories
     #[arg(long, group = "edit")]
     use_shim: bool,
 
-    /// Pin libraries as a shipped recipe (cuda-bindings) or a recipe file says
-    #[arg(long, value_name = "NAME|FILE", group = "edit")]
-    recipe: Option<PathBuf>,
+    /// Apply a shipped recipe or a recipe file; `auto` is each shipped one whose package is there
+    #[arg(long, value_name = "auto|NAME|FILE", group = "edit")]
+    recipe: Vec<PathBuf>,
 
     /// Look here for the shim and the recipe's libraries; the first directory that has one wins
     #[arg(long, value_name = "DIR", requires = "takes_libraries")]
     lib_dir: Vec<PathBuf>,
 
-    /// Change nothing, and fail, if one of the recipe's libraries is in no --lib-dir
+    /// Look here for what a recipe needs beside libraries: headers, libdevice, ptxas
+    #[arg(long, value_name = "DIR", requires = "recipe")]
+    toolkit: Vec<PathBuf>,
+
+    /// Write the paths of the shim and of pinned files from $ORIGIN, so that the prefix can move
+    #[arg(long, requires = "takes_libraries")]
+    relative: bool,
+
+    /// Change nothing, and fail, if something that a recipe needs is in no --lib-dir or --toolkit
     #[arg(long, requires = "recipe")]
     strict: bool,
 
@@ -84,86 +73,26 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<Outcome> {
-    let mut request = Request::new(&args)?;
-    let mut files = walk::files(&args.paths, cushim_elf::is_elf)?;
-    check_named_files(&args, &files)?;
-    request.resolve_pins(&files)?;
-    replace::sweep_drafts(&mut files, args.check);
-    let verdicts = in_parallel(&files, |found| patch(found, &request, args.check));
-    report::print(&files, verdicts, args.check)
-}
-
-/// What became of a file.
-enum Verdict {
-    Unchanged,
-    Changed(Vec<Change>),
-    /// It is not a file that takes edits.
-    Skipped(String),
-    /// It is in a tree and cannot be read as ELF, as happens to test data.
-    Damaged(anyhow::Error),
-    Failed(anyhow::Error),
-}
-
-fn patch(found: &Found, request: &Request, dry_run: bool) -> Verdict {
-    let attempt = || -> Result<Verdict> {
-        let file = File::open(&found.names[0].real)?;
-        let source = Buffered::new(&file)?;
-        let elf = Elf::read(&source)?;
-        let mut edit = Edit::new(&elf)?;
-        request.apply(found, &elf, &mut edit)?;
-        let Some(plan) = edit.plan()? else { return Ok(Verdict::Unchanged) };
-        if !dry_run {
-            replace::replace(&found.names, &file, |output| plan.write(&file, output))?;
-        }
-        Ok(Verdict::Changed(edit.changes()))
+    let request = Request {
+        paths: args.paths,
+        set_runpath: args.set_runpath,
+        remove_runpath: args.remove_runpath,
+        add_runpath: args.add_runpath,
+        replace_needed: args.replace_needed.as_chunks().0.to_vec(),
+        add_needed: args.add_needed,
+        use_shim: args.use_shim,
+        recipes: args.recipe,
+        lib_dirs: args.lib_dir,
+        toolkits: args.toolkit,
+        relative: args.relative,
+        strict: args.strict,
+        dry_run: args.check,
     };
-    attempt().unwrap_or_else(|error| match error.downcast_ref() {
-        Some(Error::NotElf | Error::Unsupported(_) | Error::NotEditable(_)) => {
-            Verdict::Skipped(error.to_string())
-        }
-        Some(Error::Malformed(_)) if !found.named => Verdict::Damaged(error),
-        _ => Verdict::Failed(error),
-    })
-}
-
-/// `patch bin/*` may name scripts among programs, but a run without any ELF file is a mistake.
-fn check_named_files(args: &Args, files: &[Found]) -> Result<()> {
-    let mut has_input = args.paths.iter().any(|path| path.is_dir());
-    for found in files.iter().filter(|found| found.named) {
-        let name = || printable(found.path());
-        match Elf::read(&File::open(found.path()).with_context(name)?) {
-            Ok(_) | Err(Error::Unsupported(_)) => has_input = true,
-            Err(Error::NotElf) => {}
-            Err(error) => return Err(error).with_context(name),
-        }
+    let patched = cushim_patch::run(&request, install::library_dir, &report::warn)?;
+    let is_idle =
+        |(_, verdict): &(_, Verdict)| matches!(verdict, Verdict::Unchanged | Verdict::Skipped(_));
+    if request.use_shim && !patched.met_a_user && patched.files.iter().all(is_idle) {
+        report::warn("--use-shim found no file that links, imports or opens any of the driver");
     }
-    if !has_input {
-        bail!(
-            "{}: not an ELF file; name a program, a library or a directory (unpack a wheel first)",
-            printable(&args.paths[0])
-        );
-    }
-    Ok(())
-}
-
-/// Maps `files` in order. Threads mostly wait for the disk, so their number is not the cores'.
-fn in_parallel(files: &[Found], work: impl Fn(&Found) -> Verdict + Sync) -> Vec<Verdict> {
-    const THREADS: usize = 16;
-    let verdicts: Vec<_> = files.iter().map(|_| OnceLock::new()).collect();
-    let next = AtomicUsize::new(0);
-    let worker = || {
-        loop {
-            let index = next.fetch_add(1, Ordering::Relaxed);
-            let Some(found) = files.get(index) else { break };
-            verdicts[index].get_or_init(|| work(found));
-        }
-    };
-    thread::scope(|scope| {
-        for _ in 1..THREADS.min(files.len()) {
-            // If the system has no thread to spare, the others do its share.
-            thread::Builder::new().stack_size(512 << 10).spawn_scoped(scope, worker).ok();
-        }
-        worker();
-    });
-    verdicts.into_iter().filter_map(OnceLock::into_inner).collect()
+    report::print(&patched.files, request.dry_run)
 }

@@ -4,16 +4,16 @@ use std::ffi::OsStr;
 use std::io::{self, BufWriter, Write};
 
 use anyhow::{Result, bail};
-use cushim_elf::Change;
+use cushim_elf::Change as ElfChange;
+use cushim_inspect::text::printable;
+use cushim_inspect::walk::Found;
+use cushim_patch::{Change, Verdict};
 
-use super::Verdict;
 use crate::Outcome;
-use crate::text::printable;
-use crate::walk::Found;
 
-pub(super) fn print(files: &[Found], verdicts: Vec<Verdict>, dry_run: bool) -> Result<Outcome> {
+pub(super) fn print(files: &[(Found, Verdict)], dry_run: bool) -> Result<Outcome> {
     let (mut changed, mut unchanged, mut skipped, mut failed) = (0, 0, 0, 0);
-    for (found, verdict) in files.iter().zip(&verdicts) {
+    for (found, verdict) in files {
         let path = || printable(found.path());
         match verdict {
             Verdict::Changed(_) => changed += 1,
@@ -32,7 +32,7 @@ pub(super) fn print(files: &[Found], verdicts: Vec<Verdict>, dry_run: bool) -> R
 
     let mut out = BufWriter::new(io::stdout().lock());
     let verb = if dry_run { "would patch" } else { "patched" };
-    let printed = print_files(&mut out, files, &verdicts, verb).and_then(|()| {
+    let printed = print_files(&mut out, files, verb).and_then(|()| {
         writeln!(out, "{verb} {}; {unchanged} unchanged, {skipped} skipped", count(changed))?;
         out.flush()
     });
@@ -47,13 +47,8 @@ pub(super) fn warn(message: &str) {
     _ = writeln!(io::stderr(), "warning: {message}");
 }
 
-fn print_files(
-    out: &mut impl Write,
-    files: &[Found],
-    verdicts: &[Verdict],
-    verb: &str,
-) -> io::Result<()> {
-    for (found, verdict) in files.iter().zip(verdicts) {
+fn print_files(out: &mut impl Write, files: &[(Found, Verdict)], verb: &str) -> io::Result<()> {
+    for (found, verdict) in files {
         match verdict {
             Verdict::Changed(changes) => {
                 writeln!(out, "{verb} {}", printable(found.path()))?;
@@ -74,11 +69,19 @@ fn print_files(
 fn describe(change: &Change) -> String {
     let list = |list: &OsStr| if list.is_empty() { "(none)".to_owned() } else { printable(list) };
     match change {
-        Change::AddNeeded(library) => format!("NEEDED: + {}", printable(library)),
-        Change::ReplaceNeeded { old, new } => {
+        Change::Elf(ElfChange::AddNeeded(library)) => format!("NEEDED: + {}", printable(library)),
+        Change::Elf(ElfChange::ReplaceNeeded { old, new }) => {
             format!("NEEDED: {} -> {}", printable(old), printable(new))
         }
-        Change::SearchPath { tag, old, new } => format!("{tag}: {} -> {}", list(old), list(new)),
+        Change::Elf(ElfChange::SearchPath { tag, old, new }) => {
+            format!("{tag}: {} -> {}", list(old), list(new))
+        }
+        Change::MovedDynamicSection => {
+            "note: the dynamic section was full and has moved; its _DYNAMIC symbol is stale".into()
+        }
+        Change::Hook(hook) => {
+            format!("IMPORT: + {}", printable(hook.file_name().unwrap_or_default()))
+        }
     }
 }
 

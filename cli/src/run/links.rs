@@ -13,44 +13,57 @@ use std::path::{Path, PathBuf};
 use std::{env, io};
 
 use anyhow::{Context, Result, ensure};
-use cushim_locate::{DRIVER_SONAME, Driver, Host, companions};
+use cushim_inspect::text::printable;
+use cushim_locate::Host;
+use cushim_locate::companions::Companion;
 
-use super::variable;
-use crate::text::printable;
+use super::environment::{can_be_on_library_path, variable};
 
 /// The target of each name.
-type Links = BTreeMap<OsString, PathBuf>;
+#[derive(Default, Hash)]
+pub(super) struct Links(BTreeMap<OsString, PathBuf>);
 
-/// The directory for `--direct`: the driver at `path` and all its companions.
-pub(super) fn to_driver(host: &Host, path: &[u8], driver: &Driver) -> Result<PathBuf> {
-    let companions = companions::all(host, path, driver).into_iter();
-    // A program that asks for `libcuda.so` must not get a second driver.
-    let own = [DRIVER_SONAME, "libcuda.so"].map(|name| (name.into(), path.to_vec()));
-    directory(companions.map(|it| (it.name.into_owned(), it.path)).chain(own))
+impl Links {
+    pub(super) fn add(&mut self, name: &[u8], target: &[u8]) {
+        self.0.insert(OsString::from_vec(name.into()), OsString::from_vec(target.into()).into());
+    }
+
+    /// Returns whether it was added.
+    pub(super) fn add_if_off_the_path(&mut self, host: &Host, library: &Companion) -> bool {
+        let is_needed = !library.is_on_the_path(host);
+        if is_needed {
+            self.add(&library.name, &library.path);
+        }
+        is_needed
+    }
+
+    pub(super) fn has_only(&self, name: &str) -> bool {
+        self.0.keys().all(|key| key == name)
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub(super) fn directory(&self) -> Result<PathBuf> {
+        directory(self)
+    }
 }
 
-/// A directory with NVML, if the loader would not find the right one. The stand-in provides it
-/// too, but a program may ask for NVML first, or for nothing else.
-pub(super) fn to_nvml(host: &Host, path: &[u8], driver: &Driver) -> Option<Result<PathBuf>> {
-    let nvml = companions::nvml_off_the_path(host, path, driver)?;
-    Some(directory([(nvml.name.into_owned(), nvml.path)].into_iter()))
-}
-
-fn directory(links: impl Iterator<Item = (Vec<u8>, Vec<u8>)>) -> Result<PathBuf> {
-    let links: Links = links
-        .map(|(name, target)| (OsString::from_vec(name), OsString::from_vec(target).into()))
-        .collect();
+fn directory(links: &Links) -> Result<PathBuf> {
     let absolute = |name| variable(name).map(PathBuf::from).filter(|path| path.is_absolute());
     let cache = absolute("XDG_CACHE_HOME").or_else(|| Some(absolute("HOME")?.join(".cache")));
     // Under `sudo` the home may be another user's, who should neither get root's files nor pick them.
-    let owner = |path: &Path| path.ancestors().find_map(|it| Some(it.metadata().ok()?.uid()));
-    let cache = cache.filter(|cache| owner(cache) == Some(user()));
-    if let Some(Ok(directory)) = cache.map(|it| ensure_in(&it.join("cuda-shim/links"), &links)) {
+    let owner =
+        |path: &Path| path.ancestors().find_map(|ancestor| Some(ancestor.metadata().ok()?.uid()));
+    let cache = cache.filter(|cache| owner(cache) == Some(user()) && can_be_on_library_path(cache));
+    if let Some(Ok(directory)) = cache.map(|cache| ensure_in(&cache.join("cuda-shim/links"), links))
+    {
         return Ok(directory);
     }
     // Services and containers often have no home that they can write to.
     let parent = std::path::absolute(env::temp_dir())?.join(format!("cuda-shim-{}", user()));
-    ensure_in(&parent, &links).with_context(|| {
+    ensure_in(&parent, links).with_context(|| {
         format!(
             "cannot keep links to the driver in {}; set XDG_CACHE_HOME to a directory of your own",
             printable(&parent)
@@ -71,7 +84,7 @@ fn ensure_in(parent: &Path, links: &Links) -> Result<PathBuf> {
     DirBuilder::new().recursive(true).mode(0o755).create(&directory)?;
 
     // Each link appears whole and is the same whoever makes it, so runs need no lock.
-    for (name, target) in links {
+    for (name, target) in &links.0 {
         let link = directory.join(name);
         match symlink(target, &link) {
             Err(error) if error.kind() == io::ErrorKind::AlreadyExists => ensure!(

@@ -1,80 +1,89 @@
 //! `cuda-shim run`.
 
+mod environment;
+mod gpus;
 mod links;
+mod program;
 mod sigpipe;
 
 use std::ffi::{OsStr, OsString};
-use std::fs::File;
+use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::{env, io};
 
 use anyhow::{Context, Result, ensure};
-use cushim_elf::{Elf, SearchTag};
-use cushim_locate::{DRIVER_SONAME, Host, Search, has_token};
-use rustix::fs::Access;
+use cushim_inspect::Mode;
+use cushim_inspect::text::printable;
+use cushim_locate::libraries::{NVML, REST};
+use cushim_locate::{DRIVER_SONAME, Driver, Host, Search, companions, rest};
+use cushim_version::ApiVersion;
 
-use crate::check::{self, Mode};
-use crate::text::printable;
+use self::environment::variable;
+use self::links::Links;
+use self::program::Program;
 use crate::{Outcome, install};
-
-const MIN_DRIVER: &str = "CUDA_SHIM_MIN_DRIVER";
 
 /// Run an unmodified program with the shim in place of libcuda.so.1.
 ///
 /// The command replaces itself with the program, so signals and the exit status are the program's.
-/// It puts the stand-in's directory first on LD_LIBRARY_PATH and, unless they are set, sets
-/// TRITON_LIBCUDA_PATH to that directory and CUDA_SHIM_MIN_DRIVER to what the program needs.
+/// It puts the stand-in's directory first on LD_LIBRARY_PATH, and then one with the host's NVML,
+/// video and OptiX libraries. Unless they are set, it sets TRITON_LIBCUDA_PATH to the first
+/// directory and CUDA_SHIM_MIN_DRIVER to what the program needs.
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:\n  cuda-shim run -- python3 train.py")]
-pub struct Args {
+pub(crate) struct Args {
     /// Give the program the chosen driver's own libraries, with no shim in between
     #[arg(long)]
     direct: bool,
+
+    /// Be the child process that asks the NVML at this path for the GPUs.
+    #[arg(long, hide = true)]
+    ask_nvml: bool,
 
     /// The program and its arguments
     #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true)]
     command: Vec<OsString>,
 }
 
-pub fn run(args: Args) -> Result<Outcome> {
+type Chosen<'a> = Option<(&'a [u8], &'a Driver)>;
+
+pub(crate) fn run(args: Args) -> Result<Outcome> {
     let (name, arguments) = args.command.split_first().context("no program was named")?;
+    if args.ask_nvml {
+        return gpus::answer(name);
+    }
     let mut command = Command::new(name);
     command.args(arguments);
-
-    let program = find_program(name);
-    let needs = program.as_deref().filter(|_| variable(MIN_DRIVER).is_none());
-    let mode = if args.direct { Mode::Bare } else { Mode::WithShim };
-    let needs = needs.and_then(|program| check::min_driver(program, mode));
-    command.envs(needs.map(|version| (MIN_DRIVER, version.to_string())));
+    let program = Program::named(name);
 
     let mut host = Host::current();
-    host.minimum = host.minimum.or(needs);
+    if !environment::has_users_minimum() {
+        host.minimum = None;
+        let mode = if args.direct { Mode::Bare } else { Mode::WithShim };
+        host.minimum = program.min_driver(mode, |version| gpus_if_older_than(&host, version));
+        environment::set_minimum(&mut command, host.minimum);
+    }
     let mut search = Search::new(&host);
-    let (directory, nvml) = match (args.direct, search.choose()) {
-        (true, Some((candidate, driver))) => {
+    let chosen = search.choose().map(|(candidate, driver)| (&*candidate.path, driver));
+    let directory = match (args.direct, chosen) {
+        (true, Some(chosen)) => {
             host.complaints.iter().for_each(|complaint| eprintln!("warning: {complaint}"));
-            (links::to_driver(&host, &candidate.path, driver)?, None)
+            let directory = links_to_driver(&host, chosen).directory()?;
+            environment::prepend_directories(&mut command, &[&directory])?;
+            environment::append_preloads(
+                &mut command,
+                &Vec::from_iter(preload_of(&program, &directory)),
+            )?;
+            directory
         }
         (true, None) => {
             eprintln!("error: {}", search.why_none());
             return Ok(Outcome::Finding);
         }
-        (false, chosen) => {
-            let nvml = chosen.and_then(|(it, driver)| links::to_nvml(&host, &it.path, driver));
-            let warn = |error| eprintln!("warning: {error:#}");
-            (stand_in_directory()?, nvml.and_then(|nvml| nvml.map_err(warn).ok()))
-        }
+        (false, _) => prepare_shim(&mut command, &program, &host, chosen)?,
     };
-
-    let directories: Vec<_> = [directory.clone()].into_iter().chain(nvml).collect();
-    prepend(&mut command, "LD_LIBRARY_PATH", &directories, b":;")?;
-    // Preloading costs every child process a driver, so it is kept for where nothing else works.
-    if program.is_some_and(|program| rpath_has_driver(&program)) {
-        prepend(&mut command, "LD_PRELOAD", &[directory.join(DRIVER_SONAME)], b": ")?;
-    }
     // Triton links against the driver, and would otherwise ask `ldconfig` where that is.
     if variable("TRITON_LIBCUDA_PATH").is_none() {
         command.env("TRITON_LIBCUDA_PATH", &directory);
@@ -89,59 +98,90 @@ pub fn run(args: Args) -> Result<Outcome> {
     Err(error).with_context(|| format!("cannot run {}{hint}", printable(name)))
 }
 
-fn stand_in_directory() -> Result<PathBuf> {
-    let directory = install::library_dir()?.join(install::STAND_IN_DIR);
+/// Returns the stand-in's directory.
+fn prepare_shim(
+    command: &mut Command,
+    program: &Program,
+    host: &Host,
+    chosen: Chosen,
+) -> Result<PathBuf> {
+    let libraries = install::library_dir()?;
+    let directory = libraries.join(install::STAND_IN_DIR);
     let stand_in = directory.join(DRIVER_SONAME);
     ensure!(
         stand_in.is_file(),
         "{} is missing; reinstall cuda-shim, or use --direct",
         printable(stand_in)
     );
+
+    let mut links = links_to_rest(host, chosen);
+    let mut preloads = Vec::from_iter(preload_of(program, &directory));
+    // The NVML shim exports more than the host's library, so only a program that would not start
+    // otherwise gets it.
+    let nvml_shim = libraries.join(NVML.shim_soname);
+    match program.links_nvml().then(|| rest::find(host, chosen, &NVML)) {
+        Some(None) => links.add(NVML.soname.as_bytes(), nvml_shim.as_os_str().as_bytes()),
+        Some(Some(nvml))
+            if program.needs_more_than(OsStr::from_bytes(&nvml.library.path).as_ref()) =>
+        {
+            preloads.push(nvml_shim)
+        }
+        Some(Some(_)) | None => {}
+    }
+    // Most hosts lack only that name, and most programs never ask for it.
+    let is_vital = !links.has_only(NVML.link_name);
+    let warn = |error| is_vital.then(|| eprintln!("warning: {error:#}"));
+    let links = (!links.is_empty()).then(|| links.directory().map_err(warn).ok()).flatten();
+    let directories: Vec<_> = [&*directory].into_iter().chain(links.as_deref()).collect();
+    environment::prepend_directories(command, &directories)?;
+    environment::append_preloads(command, &preloads)?;
     Ok(directory)
 }
 
-/// Puts `paths` first in one of the loader's lists, which have no way to escape their `separators`.
-fn prepend(command: &mut Command, name: &str, paths: &[PathBuf], separators: &[u8]) -> Result<()> {
-    for path in paths {
-        let bytes = path.as_os_str().as_bytes();
-        ensure!(
-            !has_token(bytes) && !bytes.iter().any(|byte| separators.contains(byte)),
-            "{} cannot go in {name}, where the loader would split or expand it; move it to a path \
-             with no `$` and none of {:?}",
-            printable(path),
-            String::from_utf8_lossy(separators)
-        );
+/// Preloading costs every child process a driver, so it is kept for where nothing else works.
+fn preload_of(program: &Program, directory: &Path) -> Option<PathBuf> {
+    program.has_driver_in_rpath.then(|| directory.join(DRIVER_SONAME))
+}
+
+fn links_to_driver(host: &Host, (path, driver): (&[u8], &Driver)) -> Links {
+    let mut links = links_to_rest(host, Some((path, driver)));
+    for companion in companions::all(host, path, driver) {
+        links.add(&companion.name, &companion.path);
     }
-    // An empty entry at the end would stand for the current directory.
-    let entries: Vec<_> = paths.iter().map(OsString::from).chain(variable(name)).collect();
-    command.env(name, entries.join(OsStr::new(":")));
-    Ok(())
+    // A program that asks for `libcuda.so` must not get a second driver.
+    links.add(DRIVER_SONAME.as_bytes(), path);
+    links.add(b"libcuda.so", path);
+    links
 }
 
-/// The file that `exec` will run.
-fn find_program(name: &OsStr) -> Option<PathBuf> {
-    let can_run =
-        |path: &PathBuf| path.is_file() && rustix::fs::access(path, Access::EXEC_OK).is_ok();
-    if name.as_bytes().contains(&b'/') {
-        return Some(name.into()).filter(can_run);
+/// Those of NVML, video and OptiX that the loader would miss, or take from another release.
+fn links_to_rest(host: &Host, chosen: Chosen) -> Links {
+    let mut links = Links::default();
+    for library in REST {
+        let Some(found) = rest::find(host, chosen, library).filter(|found| !found.is_mismatched)
+        else {
+            continue;
+        };
+        if *library == NVML {
+            let mut alias = found.library.clone();
+            alias.name = NVML.link_name.as_bytes().into();
+            links.add_if_off_the_path(host, &alias);
+        }
+        // A library that is reached by a link looks for its data beside that.
+        if links.add_if_off_the_path(host, &found.library) {
+            found
+                .companions
+                .iter()
+                .for_each(|companion| _ = links.add_if_off_the_path(host, companion));
+        }
     }
-    let search_path = env::var_os("PATH").unwrap_or_else(|| "/bin:/usr/bin".into());
-    env::split_paths(&search_path).map(|directory| directory.join(name)).find(can_run)
+    links
 }
 
-/// Whether `program` has a `DT_RPATH`, which beats `LD_LIBRARY_PATH`, with a `libcuda.so.1` in it.
-fn rpath_has_driver(program: &Path) -> bool {
-    let inspect = || {
-        let file = File::open(program).ok()?;
-        let search_path = Elf::read(&file).ok()?.search_path?;
-        let program = program.canonicalize().ok()?;
-        let has_driver =
-            |entry: &OsString| check::expand_origin(entry, &program).join(DRIVER_SONAME).exists();
-        Some(search_path.tag == SearchTag::Rpath && search_path.directories.iter().any(has_driver))
-    };
-    inspect().unwrap_or(false)
-}
-
-fn variable(name: &str) -> Option<OsString> {
-    env::var_os(name).filter(|value| !value.is_empty())
+fn gpus_if_older_than(host: &Host, version: ApiVersion) -> Option<Vec<cushim_fatbin::Gpu>> {
+    let mut search = Search::new(host);
+    let (candidate, driver) =
+        search.choose().filter(|(_, driver)| driver.offers() < Some(version))?;
+    let nvml = rest::find(host, Some((&candidate.path, driver)), &NVML)?;
+    gpus::ask(OsStr::from_bytes(&nvml.library.path))
 }

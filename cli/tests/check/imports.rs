@@ -13,7 +13,7 @@ fn what_the_shim_cannot_adapt_will_not_run() {
     assert_snapshot!(shown(&lab, "app --driver 12.2"), @r"
     app: will not run
       problem    cuKernelGetName needs driver 12.3, even with the shim
-      warning    it depends on libcuda.so.1, so it cannot even start where the loader finds no driver; `cuda-shim patch --use-shim` lifts that
+      warning    it depends on libcuda.so.1, so it cannot even start where the loader finds no driver; `cuda-shim patch --use-shim app` lifts that
       bare       driver 12.3 (release 545) or newer, set by cuKernelGetName
       with shim  driver 12.3 (release 545) or newer, set by cuKernelGetName
     exit 1
@@ -30,7 +30,7 @@ fn what_the_shim_adapts_runs_with_it() {
     link(&lab, "app", &imports, "", &[DRIVER]);
     assert_snapshot!(shown(&lab, "app"), @r"
     app
-      warning    it depends on libcuda.so.1, so it cannot even start where the loader finds no driver; `cuda-shim patch --use-shim` lifts that
+      warning    it depends on libcuda.so.1, so it cannot even start where the loader finds no driver; `cuda-shim patch --use-shim app` lifts that
       bare       driver 12.8 (release 570) or newer, set by cuEventElapsedTime_v2
       with shim  driver 3.2 or newer, set by cuCtxCreate_v4
     exit 0
@@ -39,7 +39,7 @@ fn what_the_shim_adapts_runs_with_it() {
     app: fails bare, runs with the shim
       problem    cuCtxCreate_v4 needs driver 12.5; the shim adapts it (refused: a CIG context)
       problem    cuEventElapsedTime_v2 needs driver 12.8; the shim adapts it
-      warning    it depends on libcuda.so.1, so it cannot even start where the loader finds no driver; `cuda-shim patch --use-shim` lifts that
+      warning    it depends on libcuda.so.1, so it cannot even start where the loader finds no driver; `cuda-shim patch --use-shim app` lifts that
       bare       driver 12.8 (release 570) or newer, set by cuEventElapsedTime_v2
       with shim  driver 3.2 or newer, set by cuCtxCreate_v4
       fix        cuda-shim patch --use-shim app
@@ -85,8 +85,8 @@ fn a_release_newer_than_the_list_is_not_blamed() {
     let lab = lab();
     let newest = Symbol::all().max_by_key(|it| cushim_abi::oldest_driver(*it)).unwrap();
     link(&lab, "liba.so", &[newest.name()], "", &[DRIVER]);
-    check(&lab, "liba.so --driver 999.1.2", "unknown", "needs driver");
-    check(&lab, "liba.so --driver 595.45.04", "will-not-run", "needs driver");
+    check(&lab, "liba.so --driver 999.1.2", "runs", "");
+    check(&lab, "liba.so --driver 595.45.04", "runs-with-shim", "gives error 801");
 }
 
 #[test]
@@ -120,7 +120,14 @@ fn what_is_decided_at_run_time_is_unknown() {
     case(&["nvrtcCompileProgram"], "", &[], "--driver 12.2", "unknown", "compiles kernels");
     case(&["cuModuleLoadData"], "", &[DRIVER], "--driver 12.2", "runs", "not in a fatbin");
     case(&["cuModuleLoadData"], "", &[DRIVER], "--gpu sm_80", "unknown", "not in a fatbin");
-    case(&["dlsym", "cuKernelGetName"], named, &[DRIVER], "--driver 12.2", "will-not-run", "dlsym");
+    case(
+        &["dlsym", "cuKernelGetName"],
+        named,
+        &[DRIVER],
+        "--driver 12.2",
+        "runs-with-shim",
+        "dlsym",
+    );
 }
 
 #[test]

@@ -12,7 +12,7 @@ use zip::write::{SimpleFileOptions, ZipWriter};
 
 use crate::{CLI, DRIVER, SHIM, json, lab, link, run, shown};
 
-fn wheel(lab: &Lab, members: &[&str]) -> Vec<u8> {
+pub(crate) fn wheel(lab: &Lab, members: &[&str]) -> Vec<u8> {
     let mut wheel = ZipWriter::new(Cursor::new(Vec::new()));
     for member in members {
         wheel.start_file(*member, SimpleFileOptions::default()).unwrap();
@@ -34,17 +34,9 @@ fn a_tree_lists_only_what_uses_cuda() {
     lab.tool("ln", ["-s", ".", "tree/loop"]);
     lab.tool("mkfifo", ["tree/pipe"]);
     assert_snapshot!(shown(&lab, "tree --driver 12.2"), @r"
-    tree/lib/libold.so: runs (it uses the shim)
-      bare       driver 11.2 (release 460) or newer, set by cuMemAllocAsync
-      with shim  driver 11.2 (release 460) or newer, set by cuMemAllocAsync
-
-    tree/new: will not run
-      problem    cuKernelGetName needs driver 12.3, even with the shim
-      bare       driver 12.3 (release 545) or newer, set by cuKernelGetName
-      with shim  driver 12.3 (release 545) or newer, set by cuKernelGetName
-
+    tree: will not run
+      problem    tree/new: cuKernelGetName needs driver 12.3, even with the shim
     Binaries that use CUDA: 2 of 4. Together they need driver 12.3 (release 545) bare, and 12.3 with the shim.
-    Verdicts: runs: 1, will not run: 1.
     exit 1
     ");
 }
@@ -61,24 +53,12 @@ fn a_wheel_is_read_like_a_tree() {
         wheel(&lab, &["p/__init__.py", "p/a.so", "p/b.so", "p.libs/libcore.so"]),
     );
     assert_snapshot!(shown(&lab, "dist --driver 12.2"), @r"
-    dist/p.whl(p/a.so): runs (it uses the shim)
-      warning    the link is missing: it imports cuCtxCreate_v4 but does not link libcuda, and relies on a dependency that does; link it with -lcuda_shim or -lcuda
-      warning    cuCtxCreate_v4 needs driver 12.5; the shim adapts it (refused: a CIG context)
-      bare       driver 12.5 (release 555) or newer, set by cuCtxCreate_v4
-      with shim  driver 3.2 or newer, set by cuCtxCreate_v4
-
-    dist/p.whl(p/b.so): fails bare, runs with the shim
-      problem    the link is missing: it imports cuInit but does not link libcuda, so it fails on every driver; link it with -lcuda_shim or -lcuda
-      bare       driver 2.0 or newer, set by cuInit
-      with shim  driver 2.0 or newer, set by cuInit
-      fix        unpack the wheel, then: cuda-shim patch --use-shim DIRECTORY
-
-    dist/p.whl(p.libs/libcore.so): runs (it uses the shim)
-      bare       nothing in the file sets an oldest driver
-      with shim  nothing in the file sets an oldest driver
-
+    dist/p.whl: fails bare, runs with the shim
+      problem    dist/p.whl(p/b.so): the link is missing: it imports cuInit but does not link libcuda, so it fails on every driver; link it with -lcuda_shim or -lcuda
+      fix        python3 -m zipfile -e dist/p.whl dist/p.unpacked && cuda-shim patch --use-shim dist/p.unpacked
+      warning    dist/p.whl(p/a.so): cuCtxCreate_v4 needs driver 12.5; the shim adapts it (refused: a CIG context)
+      warning    dist/p.whl(p/a.so): the link is missing: it imports cuCtxCreate_v4 but does not link libcuda, and relies on a dependency that does; link it with -lcuda_shim or -lcuda
     Binaries that use CUDA: 3 of 3. Together they need driver 12.5 (release 555) bare, and 3.2 with the shim.
-    Verdicts: runs: 2, runs with the shim: 1.
     exit 1
     ");
     assert_eq!(json(&lab, "dist/p.whl")["files"][1]["member"], "p/b.so");
@@ -113,15 +93,16 @@ fn bad_input_is_named_and_the_rest_is_still_checked() {
       with shim  driver 11.2 (release 460) or newer, set by cuMemAllocAsync
     error: cut: malformed ELF file: the section header table runs past the end of the file; build or download it again
     error: object.o: not a 64-bit program or shared library; check the one that it ends up in
-    error: script: not an ELF file, a fatbin or a wheel
+    error: script: not an ELF file, a fatbin, PTX or a wheel
     exit 2
     ");
     assert_eq!(json(&lab, "cut good")["errors"][0]["path"], "cut");
     assert_snapshot!(shown(&lab, "absent"), @r"
-    error: cannot read absent: No such file or directory (os error 2)
+    error: absent: cannot read it: No such file or directory (os error 2)
     exit 2
     ");
-    for flag in ["--driver=12", "--driver=12020", "--driver=390.1", "--driver=x", "--gpu=h100"] {
+    for flag in ["--driver=36.4", "--driver=12.20", "--driver=390.1", "--driver=x", "--gpu=sm_999"]
+    {
         assert_eq!(run(&lab, &format!("good {flag}")).code, Some(2), "{flag}");
     }
 }
@@ -157,7 +138,7 @@ fn odd_names_stay_text() {
     assert_eq!(file["path"], r#"tree/a "b":\x0a\xff"#);
     assert_eq!(file["fix"], r#"cuda-shim patch --use-shim $'tree/a "b":\x0a\xff'"#);
     let text = shown(&lab, "tree");
-    assert!(text.starts_with(r#"tree/a "b":\x0a\xff: "#) && text.contains(r"/\x1b[31m"), "{text}");
+    assert!(text.contains(r#" tree/a "b":\x0a\xff: "#) && text.contains(r"/\x1b[31m"), "{text}");
 }
 
 #[test]

@@ -20,7 +20,7 @@ fn code_for_one_gpu_does_not_load_on_another() {
     link(&lab, "app", &[], &in_section(".nv_fatbin", &bytes), &[]);
     assert_snapshot!(shown(&lab, "app --gpu sm_100"), @r"
     app: will not run
-      problem    no kernel that sm_100 can load, only code for sm_90a; rebuild with the flags from `cuda-shim gencode --gpu sm_100`
+      problem    no kernel that sm_100 can load, only code for sm_90a; rebuild with the flags from `cuda-shim gencode --ctk 13.5 --gpu sm_100`
       bare       driver 12.8 (release 570) or newer, set by an sm_100 GPU
       with shim  driver 12.8 (release 570) or newer, set by an sm_100 GPU
       kernels    cubin ABI 7: sm_90a
@@ -46,21 +46,22 @@ fn architectures() {
         "will-not-run",
         "needs driver 12.8",
     );
-    case(&[&[ptx("80", [7, 0])]], "--gpu sm_990", "unknown", "an sm_990 GPU");
+    case(&[&[cubin("70", 7)]], "--gpu V100 --driver R580", "runs", "");
+    case(&[&[cubin("70", 7)]], "--gpu V100 --driver R590", "will-not-run", "580 is the last");
 }
 
 #[test]
 fn ptx_needs_a_driver_of_its_own_age() {
     let usual: &[&[Entry]] = &[&[cubin("75", 8), ptx("75", [9, 2]).zstd()]];
     case(usual, "--driver 13.0 --gpu sm_75", "runs", "");
-    case(usual, "--driver 13.0 --gpu sm_90", "will-not-run", "PTX 9.2 needs driver 13.2");
+    case(usual, "--driver 13.0 --gpu sm_90", "runs-with-shim", "PTX 9.2 needs driver 13.2");
     case(usual, "--driver 13.2 --gpu sm_90", "runs", "");
     case(usual, "--driver 13.0", "runs", "pass --gpu for a verdict on sm_80, sm_86");
     case(usual, "", "runs", "on sm_80: PTX 9.2 needs driver 13.2");
-    case(&[&[ptx("75", [8, 8])]], "--driver 12.8", "will-not-run", "needs driver 12.9");
+    case(&[&[ptx("75", [8, 8])]], "--driver 12.8", "runs-with-shim", "needs driver 12.9");
     case(&[&[ptx("75", [8, 5])]], "--driver 12.5", "runs", "");
     case(&[&[ptx("75", [99, 0])]], "--driver 13.0", "will-not-run", "at least");
-    case(&[&[ptx("75", [99, 0])]], "--driver 99.0", "unknown", "PTX 99.0");
+    case(&[&[ptx("75", [99, 0])]], "--driver 999", "unknown", "PTX 99.0");
 }
 
 #[test]
@@ -69,7 +70,7 @@ fn forms_of_code() {
     case(&[&[cubin("80", 8)]], "--driver 13.0", "runs", "");
     case(&[&[cubin("100", 8)]], "--driver 12.8", "runs", "");
     case(&[&[cubin("80", 9)]], "--driver 13.2", "unknown", "cubin ABI 9");
-    case(&[&[cubin("80", 7).zstd()]], "--driver 12.2", "will-not-run", "zstd");
+    case(&[&[cubin("80", 7).zstd()]], "--driver 12.2", "runs-with-shim", "zstd");
     case(&[&[cubin("80", 7).zstd()]], "--driver 12.4", "runs", "");
     case(&[&[cubin("80", 7), ptx("80", [8, 0]).zstd()]], "--driver 12.2 --gpu 80", "runs", "");
     case(&[&[Entry { kind: 8, ..cubin("80", 7) }]], "--gpu 80", "unknown", "lto-ir");
@@ -94,7 +95,17 @@ fn separately_compiled_code_can_be_linked_anew() {
         + &in_section("__nv_relfatbin", &fatbin([cubin("80", 7), ptx("80", [8, 8])]));
     link(&lab, "app", &[], &source, &[]);
     check(&lab, "app --gpu sm_90 --driver 12.9", "runs", "");
-    check(&lab, "app --gpu sm_90 --driver 12.8", "will-not-run", "PTX 8.8");
+    check(&lab, "app --gpu sm_90 --driver 12.8", "runs-with-shim", "PTX 8.8");
+    // Nor does the driver link a cubin that is newer than itself.
+    let unit = |code: &str| {
+        let entries = [cubin("90", 7), ptx("90", [8, 8])];
+        in_section("__nv_relfatbin", &fatbin(entries.map(|entry| entry.with_code(code))))
+    };
+    link(&lab, "app", &[], &unit(".entry k"), &[]);
+    check(&lab, "app --gpu sm_90 --driver 12.8", "runs-with-shim", "PTX 8.8");
+    link(&lab, "app", &[], &unit(".entry k .extern .func __cudaCDP2LaunchDeviceV2("), &[]);
+    check(&lab, "app --gpu sm_90 --driver 12.8", "will-not-run", "calls cudadevrt");
+    check(&lab, "app --gpu sm_90 --driver 12.9", "runs", "");
 }
 
 #[test]

@@ -6,6 +6,7 @@ mod kernels;
 mod min_driver;
 mod packaging;
 mod runtime;
+mod trees;
 
 use std::process::Command;
 
@@ -43,7 +44,9 @@ fn link(lab: &Lab, name: &str, imports: &[&str], source: &str, flags: &[&str]) {
 
 /// Runs `check` with `args`, which are split at spaces.
 fn run(lab: &Lab, args: &str) -> Ended {
-    lab.run(Command::new(CLI).arg("check").args(args.split(' ')).env_clear())
+    let mut check = Command::new(CLI);
+    check.arg("check").args(args.split(' ')).env_clear().env("LD_LIBRARY_PATH", lab.path("shim"));
+    lab.run(&mut check)
 }
 
 /// All that a user sees of a run.
@@ -57,15 +60,16 @@ fn json(lab: &Lab, args: &str) -> Value {
 }
 
 /// Asserts the verdict on one file, the exit status, and that a finding says `phrase`. An empty
-/// phrase stands for no finding but the one about a hard dependency.
+/// phrase stands for no finding but those about a hard or a missing dependency.
 #[track_caller]
 fn check(lab: &Lab, args: &str, verdict: &str, phrase: &str) {
     let Ended { code, stdout, stderr } = run(lab, &format!("--json {args}"));
     let file = &serde_json::from_str::<Value>(&stdout).expect(&stderr)["files"][0];
     let findings = file["findings"].as_array().expect(&stderr).iter();
-    let messages: Vec<_> = (findings.filter(|it| it["topic"] != "hard-dependency"))
-        .map(|it| it["message"].as_str().unwrap())
-        .collect();
+    let messages: Vec<_> = (findings
+        .filter(|it| it["topic"] != "hard-dependency" && it["topic"] != "missing-dependency"))
+    .map(|it| it["message"].as_str().unwrap())
+    .collect();
     let status = i32::from(!matches!(verdict, "runs" | "unknown"));
     assert_eq!((file["verdict"].as_str(), code), (Some(verdict), Some(status)), "{messages:?}");
     match phrase {

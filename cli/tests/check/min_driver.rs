@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use cuda_shim::check::{Mode, min_driver};
+use cushim_inspect::Mode;
 use cushim_tests::Simulated;
 use cushim_tests::fatbin::{cubin, fatbin, in_section, ptx};
 use cushim_tests::patching::Lab;
@@ -10,8 +10,30 @@ use cushim_tests::patching::Lab;
 use crate::runtime::static_cudart;
 use crate::{CLI, DRIVER, lab, link};
 
+/// The variable that `run` starts `app` with, which need not be able to load.
 fn needs(lab: &Lab, mode: Mode) -> Option<String> {
-    min_driver(&lab.path("app"), mode).map(|version| version.to_string())
+    lab.library(
+        "spy.so",
+        r#"char *getenv(); int puts(), fflush(), strcmp(); void _exit();
+        extern char *program_invocation_name;
+        __attribute__((constructor)) static void spy() {
+            if (strcmp(program_invocation_name, "./app")) return;
+            if (getenv("CUDA_SHIM_MIN_DRIVER")) puts(getenv("CUDA_SHIM_MIN_DRIVER"));
+            fflush(0), _exit(0);
+        }"#,
+        &["-w"],
+    );
+    lab.copy(CLI, "prefix/bin/cuda-shim");
+    lab.copy(cushim_tests::shim(), "prefix/lib/libcuda_shim.so.1");
+    lab.copy(cushim_tests::stand_in(), "prefix/lib/cuda-shim/libcuda.so.1");
+    let mut run = Command::new(lab.path("prefix/bin/cuda-shim"));
+    run.arg("run")
+        .args((mode == Mode::Bare).then_some("--direct"))
+        .args(["--", "./app"])
+        .env_clear();
+    run.env("LD_PRELOAD", lab.path("spy.so")).env("XDG_CACHE_HOME", lab.path("cache"));
+    run.env("CUDA_SHIM_DRIVER", Simulated::newest().build());
+    lab.run(&mut run).stdout.lines().next().map(String::from)
 }
 
 #[test]
@@ -56,8 +78,8 @@ fn ptx_counts_only_for_a_gpu_that_has_no_cubin() {
         r#"char *getenv(); int puts(); int main() { puts(getenv("CUDA_SHIM_MIN_DRIVER")); }"#;
     lab.compile("app", &(kernels + main), &["-w"]);
     let nvml = r#"
-        int puts(const char *), fflush(void *);
-        int nvmlInit_v2() { puts("asked"); return fflush(0); }
+        int creat();
+        int nvmlInit_v2() { creat("asked", 0600); return 0; }
         int nvmlShutdown() { return 0; }
         int nvmlDeviceGetCount_v2(int *count) { *count = 1; return 0; }
         int nvmlDeviceGetHandleByIndex_v2() { return 0; }
@@ -81,6 +103,26 @@ fn ptx_counts_only_for_a_gpu_that_has_no_cubin() {
             .env("XDG_RUNTIME_DIR", lab.path(""));
         run.env("CUDA_SHIM_ROOT", lab.path("")).env("CUDA_SHIM_DRIVER", lab.path(driver));
         let ended = lab.run(&mut run);
-        assert_eq!(ended.stdout, expected, "{}", ended.stderr);
+        let asked = if std::fs::remove_file(lab.path("asked")).is_ok() { "asked\n" } else { "" };
+        assert_eq!(format!("{asked}{}", ended.stdout), expected, "{}", ended.stderr);
+    }
+}
+
+#[test]
+fn an_nvml_that_crashes_or_hangs_does_not_keep_the_program_from_starting() {
+    let lab = lab();
+    let kernels = in_section(".nv_fatbin", &fatbin([cubin("80", 8), ptx("80", [9, 2])]));
+    lab.compile("app", &(kernels + "int main() { return 5; }"), &[]);
+    lab.copy(Simulated::new("13.0").build(), "driver/libcuda.so.580.1.1");
+    for fault in ["abort", "pause"] {
+        let source =
+            format!("void {fault}(); __attribute__((constructor)) void fault() {{ {fault}(); }}");
+        lab.library("driver/libnvidia-ml.so.1", &source, &["-w"]);
+        let mut run = Command::new(CLI);
+        run.args(["run", "--direct", "--", "./app"])
+            .env_clear()
+            .env("XDG_CACHE_HOME", lab.path("cache"));
+        run.env("CUDA_SHIM_ROOT", lab.path("")).env("CUDA_SHIM_DRIVER", lab.path("driver"));
+        assert_eq!(lab.run(&mut run).code, Some(5));
     }
 }

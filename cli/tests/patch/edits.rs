@@ -162,20 +162,20 @@ fn bad_usage() {
         assert_eq!((ended.code, &*ended.stdout), (Some(2), ""), "{args}");
         ended.stderr.split("\nUsage").next().unwrap().to_owned()
     });
-    assert_snapshot!(messages.concat(), @"
+    assert_snapshot!(messages.concat(), @r"
     error: the following required arguments were not provided:
-      <--set-runpath <A:B>|--remove-runpath <DIR>|--add-runpath <DIR>|--replace-needed <OLD> <NEW>|--add-needed <LIB>|--use-shim|--recipe <NAME|FILE>>
+      <--set-runpath <A:B>|--remove-runpath <DIR>|--add-runpath <DIR>|--replace-needed <OLD> <NEW>|--add-needed <LIB>|--use-shim|--recipe <auto|NAME|FILE>>
     error: --add-runpath /a:/b: a directory in a search path cannot hold a colon; for several directories, repeat the flag
     error: --add-needed was given an empty value
     error: /a is both added and removed; to reorder a search path, use --set-runpath
     error: b is both wanted and replaced; name only the final library
     error: the following required arguments were not provided:
-      <--use-shim|--recipe <NAME|FILE>>
+      <--use-shim|--recipe <auto|NAME|FILE>>
     error: the following required arguments were not provided:
-      --recipe <NAME|FILE>
+      --recipe <auto|NAME|FILE>
     error: --lib-dir absent: No such file or directory (os error 2)
     error: cannot read absent: No such file or directory (os error 2)
-    error: /dev/null is neither a regular file nor a directory
+    error: cannot read /dev/null: it is neither a regular file nor a directory
     ");
     assert_eq!(lab.read("lib.so"), before);
 }

@@ -34,12 +34,16 @@ fn random_sequences_of_edits() {
 #[test]
 fn the_dynamic_section_moves_only_when_it_is_full() {
     let lab = lab();
-    for (spare, moves) in [(5, false), (1, true)] {
+    // One entry of room comes from dropping `DT_RELACOUNT`, which is only a hint.
+    for (spare, added, moves) in [(5, 1, false), (1, 0, false), (1, 1, true)] {
         lab.subject("subject", Form::Pie, &[&format!("-Wl,--spare-dynamic-tags={spare}")]);
         let before = lab.readelf("subject").sections[".dynamic"];
-        lab.patch(["subject", "--add-runpath", &lab.absolute(FIRST_HOME)]);
+        let home = lab.absolute(FIRST_HOME);
+        let edits = ["subject", "--add-runpath", &home, "--add-needed", "libm.so.6"];
+        let report = lab.patch(&edits[..3 + 2 * added]);
         let after = lab.readelf("subject");
         assert_eq!(after.sections[".dynamic"] != before, moves);
+        assert_eq!(report.contains("_DYNAMIC"), moves);
         assert_eq!(after.loads.last().unwrap().flags, if moves { "RW" } else { "R" });
         lab.assert_runs("subject", Form::Pie, FIRST_HOME);
     }

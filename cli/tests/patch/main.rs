@@ -4,7 +4,9 @@
 mod edits;
 mod files;
 mod layout;
+mod python;
 mod recipe;
+mod trees;
 mod use_shim;
 
 use std::process::Command;

@@ -89,7 +89,11 @@ fn every_way_of_using_cuda_reaches_the_driver() {
 #[test]
 fn stub_directories() {
     let check = |directory: &str, expected| {
-        assert_eq!(cuda_shim::patch::is_stub_directory(directory), expected, "{directory}");
+        assert_eq!(
+            cushim_inspect::is_stub_directory(directory.as_ref(), None),
+            expected,
+            "{directory}"
+        );
     };
     check("/usr/local/cuda/lib64/stubs", true);
     check("$ORIGIN/../lib/stubs/", true);

@@ -37,6 +37,9 @@ pub enum FrontError {
     Loader,
 }
 
+/// What a front goes by in its provider's directory.
+const NAME: &[u8] = b"(cuda-shim)";
+
 /// How many earlier fronts may have been loaded from the same descriptor's path.
 const MAX_SPELLINGS: usize = 16;
 
@@ -71,6 +74,13 @@ impl Front {
         Err(FrontError::Loader)
     }
 
+    /// Whether the loader's name for an object is that of a front, before or after it is renamed.
+    pub fn has_name(name: &CStr) -> bool {
+        let name = name.to_bytes();
+        let below_root = &name[name.iter().take_while(|&&byte| byte == b'/').count()..];
+        name.ends_with(NAME) || below_root.starts_with(b"proc/")
+    }
+
     /// Makes `dlsym` give `function` for the name that had this position in `names`.
     ///
     /// # Safety
@@ -102,7 +112,7 @@ fn open(path: &CStr) -> Option<NonNull<LinkMap>> {
 unsafe fn rename(map: NonNull<LinkMap>, provider: &CStr) {
     let provider = provider.to_bytes();
     let directory = provider.iter().rposition(|&byte| byte == b'/').map_or(0, |slash| slash + 1);
-    let name = [&provider[..directory], b"(cuda-shim)\0"].concat().leak();
+    let name = [&provider[..directory], NAME, b"\0"].concat().leak();
     // SAFETY: the loader only reads the name of an object that it never unloads, and a reader gets
     // the old string or the new one, both of which stay.
     unsafe {

@@ -1,6 +1,6 @@
 //! The loader's record of an object, and the tags of the dynamic section that it points to.
 
-use core::ffi::{c_char, c_void};
+use core::ffi::{CStr, c_char, c_void};
 use core::ptr::{self, NonNull};
 
 pub const DT_NEEDED: u64 = 1;
@@ -49,6 +49,18 @@ impl LinkMap {
         // SAFETY: the loader has walked this same array, which ends with a zero tag.
         let entries = (0..).map(|index| unsafe { *self.dynamic.add(index) });
         entries.take_while(|&[tag, _]| tag != 0)
+    }
+
+    pub fn path(&self) -> &CStr {
+        // SAFETY: the loader keeps the name, a C string, for as long as the object.
+        unsafe { CStr::from_ptr(self.name) }
+    }
+
+    pub fn soname(&self) -> Option<&CStr> {
+        let value = |wanted| self.entries().find(|&[tag, _]| tag == wanted).map(|[_, value]| value);
+        let name = self.address(value(DT_STRTAB)?) + value(DT_SONAME)? as usize;
+        // SAFETY: the loader has read this string, which is in the object's table of strings.
+        Some(unsafe { CStr::from_ptr(name as *const c_char) })
     }
 
     /// Where the table is that an entry such as `DT_STRTAB` has this value for.

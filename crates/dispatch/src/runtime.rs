@@ -107,3 +107,19 @@ macro_rules! runtime {
         }
     };
 }
+
+/// Runs `work` when the library is loaded, and then calls [`close_arena`].
+#[macro_export]
+macro_rules! constructor {
+    ($work:expr) => {
+        #[used]
+        #[unsafe(link_section = ".init_array")]
+        static CONSTRUCTOR: extern "C" fn() = {
+            extern "C" fn construct() {
+                $work;
+                $crate::runtime::close_arena();
+            }
+            construct
+        };
+    };
+}

@@ -1,7 +1,9 @@
 //! GPUs, the architectures that code is compiled for, and which runs on which.
 
-use std::fmt;
-use std::str::FromStr;
+use alloc::format;
+use alloc::string::String;
+use core::fmt;
+use core::str::FromStr;
 
 /// A compute capability: 90 is 9.0.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -3,6 +3,8 @@
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 
+use cushim_locate::{DriverLibrary, libraries};
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Api {
     Cuda,
@@ -24,51 +26,35 @@ impl Api {
     pub const ALL: [Api; 6] =
         [Api::Cuda, Api::Nvml, Api::Nvcuvid, Api::Encode, Api::OpticalFlow, Api::Optix];
 
+    pub fn library(self) -> &'static DriverLibrary {
+        match self {
+            Api::Cuda => &libraries::CUDA,
+            Api::Nvml => &libraries::NVML,
+            Api::Nvcuvid => &libraries::NVCUVID,
+            Api::Encode => &libraries::ENCODE,
+            Api::OpticalFlow => &libraries::OPTICAL_FLOW,
+            Api::Optix => &libraries::OPTIX,
+        }
+    }
+
     /// The soname of the driver's library.
     pub fn soname(self) -> &'static str {
-        match self {
-            Api::Cuda => "libcuda.so.1",
-            Api::Nvml => "libnvidia-ml.so.1",
-            Api::Nvcuvid => "libnvcuvid.so.1",
-            Api::Encode => "libnvidia-encode.so.1",
-            Api::OpticalFlow => "libnvidia-opticalflow.so.1",
-            Api::Optix => "libnvoptix.so.1",
-        }
+        self.library().soname
     }
 
     /// The soname of the shim's library: for the video and OptiX libraries, a forwarder.
     pub fn shim_soname(self) -> &'static str {
-        match self {
-            Api::Cuda => "libcuda_shim.so.1",
-            Api::Nvml => "libnvml_shim.so.1",
-            Api::Nvcuvid => "libnvcuvid_shim.so.1",
-            Api::Encode => "libnvidia-encode_shim.so.1",
-            Api::OpticalFlow => "libnvidia-opticalflow_shim.so.1",
-            Api::Optix => "libnvoptix_shim.so.1",
-        }
+        self.library().shim_soname
     }
 
     /// What a soname or a dependency stands for. It may be a path, and have any version or none.
     pub fn named(library: &OsStr) -> Option<(Api, Link)> {
         let name = library.as_bytes().rsplit(|&byte| byte == b'/').next()?;
-        for api in Api::ALL {
-            if name == api.shim_soname().as_bytes() {
-                return Some((api, Link::Shim));
-            }
-            match name.strip_prefix(api.link_name().as_bytes()) {
-                Some([]) => return Some((api, Link::Driver)),
-                Some([b'.', version @ ..]) if version.iter().all(is_part_of_a_version) => {
-                    return Some((api, Link::Driver));
-                }
-                _ => {}
-            }
-        }
-        None
-    }
-
-    /// The name of the driver's library with no version.
-    pub(crate) fn link_name(self) -> &'static str {
-        self.soname().trim_end_matches(".1")
+        let drivers = DriverLibrary::named(name);
+        Api::ALL.into_iter().find_map(|api| match drivers {
+            Some(library) => (library == api.library()).then_some((api, Link::Driver)),
+            None => (name == api.shim_soname().as_bytes()).then_some((api, Link::Shim)),
+        })
     }
 
     /// Whether `name` is named like one of its functions.
@@ -85,10 +71,6 @@ impl Api {
             Api::Optix => name == "optixQueryFunctionTable",
         }
     }
-}
-
-fn is_part_of_a_version(byte: &u8) -> bool {
-    byte.is_ascii_digit() || *byte == b'.'
 }
 
 /// Whether `word` is the first word of a name in camel case.

@@ -4,18 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::LazyLock;
 
 use anyhow::{Context, Result};
+use cushim_fatbin::plan::Abilities;
 use cushim_fatbin::{Arch, Gpu, Version};
 use cushim_version::{ApiVersion, ToolkitVersion};
 use serde::Deserialize;
 
-/// The first driver that reads zstd in a fatbin, according to NVIDIA.
-pub const ZSTD_DRIVER: ApiVersion = ApiVersion::new(12, 4);
-
 /// The first toolkit that compresses with zstd unasked, and writes ABI 8 cubins for every GPU.
 pub const ABI_8_TOOLKIT: ToolkitVersion = ToolkitVersion::new(13, 0);
-
-/// The first toolkit whose nvcc has `--concat`.
-pub const CONCAT_TOOLKIT: ToolkitVersion = ToolkitVersion::new(13, 4);
 
 /// A row of `symbols/compilers.toml`.
 #[derive(Debug)]
@@ -64,13 +59,10 @@ pub fn first_driver_for(arch: Arch) -> Option<ApiVersion> {
 
 /// The first driver that compiles PTX of this version, or `None` if no toolkit here is as new.
 pub fn first_driver_for_ptx(version: Version) -> Option<ApiVersion> {
-    match (version.major, version.minor) {
-        (..7, _) => Some(ApiVersion(0)),
-        (7, minor @ ..8) => Some(ApiVersion::new(11, minor.into())),
-        // 12.7 was a driver and never a toolkit.
-        (8, 6) => Some(ApiVersion::new(12, 7)),
-        _ => all().iter().find(|it| it.ptx >= version).map(|it| it.ctk.api()),
+    if version.major < 7 {
+        return Some(ApiVersion(0));
     }
+    Abilities::all().find(|abilities| abilities.ptx >= version).map(|abilities| abilities.driver)
 }
 
 fn parse(text: &str) -> Result<Vec<Compiler>> {

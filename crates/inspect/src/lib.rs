@@ -11,7 +11,6 @@ pub mod constants;
 pub mod cudart;
 mod loader;
 mod provider;
-mod ptx;
 pub mod target;
 pub mod text;
 mod uses;
@@ -19,7 +18,8 @@ pub mod walk;
 
 pub use crate::api::{Api, Link};
 pub use crate::check::{Mode, Oldest};
-pub use crate::loader::{Closure, Entry, FoundBy, Loader, Object, Places, Resolved};
+pub use crate::loader::{
+    Closure, Entry, FoundBy, Loader, Object, Places, Resolved, is_part_of_glibc,
+};
 pub use crate::provider::{Provider, is_stub_directory};
-pub use crate::ptx::Ptx;
 pub use crate::uses::{Import, Kernels, Uses};

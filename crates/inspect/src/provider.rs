@@ -7,6 +7,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use cushim_elf::{Elf, Kind, Machine, Result};
+use cushim_locate::is_stub_code;
+use cushim_locate::libraries::{NVML_STUB_WARNING, is_part_of_driver};
 use memchr::memmem;
 
 use crate::api::{Api, Link};
@@ -21,9 +23,6 @@ pub enum Provider {
     /// One of this project's libraries.
     Shim,
 }
-
-/// NVML's stub prints this, and the real library does not hold it.
-const NVML_STUB_WARNING: &str = "You should always run with libnvidia-ml.so";
 
 /// A directory with more entries than this is not the toolkit's, which has about thirty.
 const MAX_STUBS: usize = 256;
@@ -129,14 +128,4 @@ fn is_nvml_stub(elf: &Elf) -> Result<bool> {
         None => ControlFlow::Continue(()),
     })?;
     Ok(found.is_some())
-}
-
-fn is_part_of_driver(soname: &[u8]) -> bool {
-    soname.starts_with(b"libnvidia-") && !soname.starts_with(b"libnvidia-container")
-}
-
-/// Whether `code` does nothing but return 34.
-fn is_stub_code(code: &[u8], is_aarch64: bool) -> bool {
-    let code = code.strip_prefix(b"\xf3\x0f\x1e\xfa").unwrap_or(code);
-    code.starts_with(if is_aarch64 { b"\x40\x04\x80\x52\xc0\x03" } else { b"\xb8\x22\0\0\0\xc3" })
 }

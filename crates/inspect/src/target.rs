@@ -1,35 +1,72 @@
-//! The driver that `--driver` names.
+//! Where files are to run.
 
-use std::fmt;
 use std::str::FromStr;
 
-use cushim_version::{ApiVersion, DriverRelease};
+use cushim_fatbin::{Arch, Gpu};
+use cushim_version::Capability;
+pub use cushim_version::DriverVersion as Driver;
 
-#[derive(Clone, Copy, Debug)]
-pub struct Driver {
-    pub offers: ApiVersion,
-    /// A release of a branch newer than those known here offers at least that much.
-    pub may_offer_more: bool,
+/// What is not named is taken to be whatever suits the files.
+#[derive(Debug, Default)]
+pub struct Target {
+    pub driver: Option<Driver>,
+    pub gpus: Vec<Gpu>,
 }
 
-impl FromStr for Driver {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Driver, &'static str> {
-        if let Ok(offers) = text.parse() {
-            return Ok(Driver { offers, may_offer_more: false });
-        }
-        let release = text.parse().or_else(|_| format!("{text}.0").parse::<DriverRelease>());
-        let release = release.ok().filter(|release| release.branch < 1000).ok_or(
-            "expected a CUDA version such as 12.2, or a driver release such as 535.104.05 or 535",
-        )?;
-        let offers = release.offers().ok_or("that release is older than CUDA 10.0")?;
-        Ok(Driver { offers, may_offer_more: !release.is_known() })
+impl Target {
+    pub fn is_named(&self) -> bool {
+        self.driver.is_some() || !self.gpus.is_empty()
     }
 }
 
-impl fmt::Display for Driver {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "{}{}", self.offers, if self.may_offer_more { " or newer" } else { "" })
+/// GPUs as people and build systems write them: `SM90`, `90-real`, `8.0;9.0+PTX`, `RTX 4090`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Gpus(pub Vec<Arch>);
+
+impl FromStr for Gpus {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Gpus, String> {
+        let mut archs = Vec::new();
+        for item in text.split([',', ';']).map(str::trim).filter(|item| !item.is_empty()) {
+            // Spaces are within a card's name, or else between the items of a list.
+            let words: Option<Vec<_>> = item.split_whitespace().map(read_arch).collect();
+            let card = || Some(vec![Gpu::new(Capability::of_model(item)?.0.into())?.into()]);
+            archs.extend(
+                words.or_else(card).ok_or_else(|| format!("{item:?} is no GPU; {EXPECTED}"))?,
+            );
+        }
+        if let Some(unknown) = archs.iter().find(|arch| !Capability(arch.gpu.number()).is_known()) {
+            let distance = |known: &Capability| known.0.abs_diff(unknown.gpu.number());
+            let nearest = Capability::all().min_by_key(distance).map_or(0, |nearest| nearest.0);
+            return Err(format!("no known GPU is {unknown}; the nearest is sm_{nearest}"));
+        }
+        if archs.is_empty() { Err(EXPECTED.into()) } else { Ok(Gpus(archs)) }
+    }
+}
+
+const EXPECTED: &str = "expected a GPU such as sm_90, sm_90a, 9.0 or H100";
+
+fn read_arch(word: &str) -> Option<Arch> {
+    let word = word.to_ascii_lowercase();
+    let word = ["+ptx", "-real", "-virtual"]
+        .into_iter()
+        .find_map(|end| word.strip_suffix(end))
+        .unwrap_or(&word);
+    let word =
+        ["sm", "compute"].into_iter().find_map(|start| word.strip_prefix(start)).unwrap_or(word);
+    word.trim_start_matches(['_', '-']).parse().ok()
+}
+
+#[test]
+fn gpus_as_people_type_them() {
+    let read = |text: &str| text.parse::<Gpus>().map(|gpus| crate::text::list(gpus.0));
+    for text in ["SM90", " compute_90", "90-real", "9.0+PTX", "H100", "NVIDIA H100 80GB HBM3"] {
+        assert_eq!(read(text).as_deref(), Ok("sm_90"), "{text}");
+    }
+    assert_eq!(read("8.0;9.0a 10.0+PTX, RTX 4090").as_deref(), Ok("sm_80, sm_90a, sm_100, sm_89"));
+    assert_eq!(read("sm_999").unwrap_err(), "no known GPU is sm_999; the nearest is sm_121");
+    for text in ["", "36.4", "banana", "sm_"] {
+        assert!(read(text).is_err(), "{text}");
     }
 }

@@ -10,6 +10,10 @@ pub fn printable(path: impl AsRef<OsStr>) -> String {
     escape(path.as_ref().as_bytes(), &[])
 }
 
+pub fn printable_bytes(path: impl AsRef<[u8]>) -> String {
+    escape(path.as_ref(), &[])
+}
+
 /// `word` as one argument of a command that the user can paste into a shell.
 pub fn shell_word(word: impl AsRef<OsStr>) -> String {
     let bytes = word.as_ref().as_bytes();

@@ -7,10 +7,7 @@ use std::io::{self, Read};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow, bail};
 use walkdir::WalkDir;
-
-use crate::text::printable;
 
 /// A regular file, under each name that the walk met it by.
 #[derive(Debug)]
@@ -36,67 +33,86 @@ impl Found {
     }
 }
 
-/// The files among `roots`, and those below the directories among them, in a stable order.
+/// What a walk met.
+#[derive(Debug, Default)]
+pub struct Walked {
+    /// In a stable order.
+    pub files: Vec<Found>,
+    /// Each path that could not be read, and why.
+    pub failures: Vec<(PathBuf, io::Error)>,
+}
+
+/// The files among `roots`, and those below the directories among them.
 ///
-/// A file in a tree is taken if `wanted` accepts its first 16 bytes, or all that it has. A file in
-/// `roots` is always taken. A symbolic link is followed only if it is itself in `roots`: one that
-/// stays inside a tree leads to a file that the walk meets anyway.
-pub fn files(roots: &[PathBuf], wanted: impl Fn(&[u8]) -> bool) -> Result<Vec<Found>> {
+/// A file in a tree is taken if `wanted` accepts its real path and its first [`HEAD`] bytes, or all
+/// that it has. A file in `roots` is always taken. A symbolic link is followed only if it is itself
+/// in `roots`: one that stays inside a tree leads to a file that the walk meets anyway.
+pub fn files(roots: &[PathBuf], wanted: impl Fn(&Path, &[u8]) -> bool) -> Walked {
     let mut files = Files::default();
     for root in roots {
-        let real = root.canonicalize().with_context(|| cannot_read(root))?;
-        let metadata = fs::metadata(&real).with_context(|| cannot_read(root))?;
-        if metadata.is_file() {
-            files.add(&metadata, Name { shown: root.clone(), real }, true);
-            continue;
-        } else if !metadata.is_dir() {
-            bail!("{} is neither a regular file nor a directory", printable(root));
-        }
-        for entry in WalkDir::new(root).sort_by_file_name() {
-            let entry = entry.map_err(|error| {
-                let context = cannot_read(error.path().unwrap_or(root));
-                anyhow!(error.into_io_error().unwrap_or(io::ErrorKind::Other.into()))
-                    .context(context)
-            })?;
-            if !entry.file_type().is_file() {
-                continue;
-            }
-            let shown = entry.into_path();
-            if let Some(metadata) = pick(&shown, &wanted).with_context(|| cannot_read(&shown))? {
-                let real = real.join(shown.strip_prefix(root)?);
-                files.add(&metadata, Name { shown, real }, false);
-            }
+        if let Err(error) = files.add_root(root, &wanted) {
+            files.walked.failures.push((root.clone(), error));
         }
     }
-    Ok(files.list)
+    files.walked
 }
 
-fn pick(path: &Path, wanted: impl Fn(&[u8]) -> bool) -> io::Result<Option<Metadata>> {
-    let file = File::open(path)?;
-    let mut head = Vec::with_capacity(16);
-    (&file).take(16).read_to_end(&mut head)?;
-    wanted(&head).then(|| file.metadata()).transpose()
-}
+pub const HEAD: u64 = 16;
 
-fn cannot_read(path: &Path) -> String {
-    format!("cannot read {}", printable(path))
+fn pick(name: &Name, wanted: impl Fn(&Path, &[u8]) -> bool) -> io::Result<Option<Metadata>> {
+    let file = File::open(&name.shown)?;
+    let mut head = Vec::with_capacity(HEAD as usize);
+    (&file).take(HEAD).read_to_end(&mut head)?;
+    wanted(&name.real, &head).then(|| file.metadata()).transpose()
 }
 
 #[derive(Default)]
 struct Files {
-    list: Vec<Found>,
+    walked: Walked,
     by_inode: HashMap<(u64, u64), usize>,
 }
 
 impl Files {
+    fn add_root(&mut self, root: &Path, wanted: &impl Fn(&Path, &[u8]) -> bool) -> io::Result<()> {
+        let real = root.canonicalize()?;
+        let metadata = fs::metadata(&real)?;
+        if metadata.is_file() {
+            self.add(&metadata, Name { shown: root.into(), real }, true);
+            return Ok(());
+        } else if !metadata.is_dir() {
+            return Err(io::Error::other("it is neither a regular file nor a directory"));
+        }
+        for entry in WalkDir::new(root).sort_by_file_name() {
+            let shown = match entry {
+                Ok(entry) if entry.file_type().is_file() => entry.into_path(),
+                Ok(_) => continue,
+                Err(error) => {
+                    let path = error.path().unwrap_or(root).into();
+                    let error = error.into_io_error().unwrap_or(io::ErrorKind::Other.into());
+                    self.walked.failures.push((path, error));
+                    continue;
+                }
+            };
+            let name = Name { real: real.join(shown.strip_prefix(root).unwrap_or(&shown)), shown };
+            match pick(&name, wanted) {
+                Ok(Some(metadata)) => self.add(&metadata, name, false),
+                Ok(None) => {}
+                // Such as the draft of a `patch` that runs beside this.
+                Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+                Err(error) => self.walked.failures.push((name.shown, error)),
+            }
+        }
+        Ok(())
+    }
+
     fn add(&mut self, metadata: &Metadata, name: Name, named: bool) {
         match self.by_inode.entry((metadata.dev(), metadata.ino())) {
             Entry::Vacant(entry) => {
-                entry.insert(self.list.len());
-                self.list.push(Found { names: vec![name], named });
+                entry.insert(self.walked.files.len());
+                self.walked.files.push(Found { names: vec![name], named });
             }
             Entry::Occupied(entry) => {
-                let found = &mut self.list[*entry.get()];
+                let found = &mut self.walked.files[*entry.get()];
                 found.named |= named;
                 // Roots may overlap.
                 if found.names.iter().all(|known| known.real != name.real) {

@@ -11,37 +11,42 @@ use core::ops::ControlFlow;
 
 use cushim_version::DriverRelease;
 
-use crate::bytes::until_nul;
-use crate::candidate::{release_of, suffix_of, with_library};
-use crate::elf::Library;
+use crate::candidate::Driver;
+use crate::flaw::Flaw;
 use crate::fs::{self, FileId};
-use crate::host::Module;
+use crate::host::{Host, Module};
+use crate::libraries::{DriverLibrary, NVML};
+use crate::library_file::{
+    MAX_DEPENDENCIES, is_substitute, own_dependencies, release_of, suffix_of, with_library,
+};
 use crate::loader::{self, Handle, SearchPath};
-use crate::{Driver, Flaw, Host, Source};
+use crate::places::Source;
 
 pub const PTX_COMPILER: &str = "libnvidia-ptxjitcompiler.so.1";
-pub const NVML: &str = "libnvidia-ml.so.1";
 /// It aborts the process when anything but the driver loads it, so only `run --direct` provides it.
 const DEBUGGER: &str = "libcudadebugger.so.1";
 /// WSL's driver reaches the GPU through it, and may do so while it is being loaded.
 const DXCORE: &str = "libdxcore.so";
 
-/// What a driver opens by name as it runs. A name that ends in a dot takes the driver's release.
-const OPENED: [&str; 9] = [
+/// What a driver opens by name to compile a kernel. A name that ends in a dot takes its release.
+const COMPILERS: [&str; 6] = [
     PTX_COMPILER,
     "libnvidia-nvvm.so.4",
     "libnvidia-nvvm70.so.4",
+    "libnvidia-nvvm.so",
     "libnvidia-gpucomp.so.",
     "libnvidia-tileiras.so.",
+];
+
+/// What it may open from `cuInit` on.
+const HELPERS: [&str; 5] = [
     "libnvidia-pkcs11.so.",
     "libnvidia-pkcs11-openssl3.so.",
+    "libnvcuextend.so",
     // On Jetson.
     "libnvrm_sync.so",
     "libnvrm_surface.so",
 ];
-
-/// How many dependencies are followed, of one library and in all.
-const MAX_DEPENDENCIES: usize = 64;
 
 #[derive(Clone, Debug)]
 pub struct Companion {
@@ -70,18 +75,13 @@ pub enum Provision {
 
 /// Every companion that the driver at `path` has on this host. Nothing is loaded.
 pub fn all(host: &Host, path: &[u8], driver: &Driver) -> Vec<Companion> {
-    let home = Home::new(host, path, driver);
-    let opened = OPENED.into_iter().chain([DEBUGGER]).filter_map(|name| home.opened(name));
-    let mut all: Vec<_> = opened.chain(home.nvml()).collect();
-    let mut needed = home.first_dependencies();
+    let finder = Finder::of_driver(host, path, driver);
+    let names = COMPILERS.into_iter().chain(HELPERS).chain([DEBUGGER]);
+    let mut all: Vec<_> = names.filter_map(|name| finder.opened(name)).collect();
+    let mut needed = finder.first_dependencies(driver);
     needed.extend(all.iter().flat_map(|companion| needs_of(&companion.path)));
-    all.extend(home.dependencies(needed));
+    all.extend(finder.dependencies(needed));
     all
-}
-
-/// The NVML that goes with the driver at `path`, unless the loader finds it by itself.
-pub fn nvml_off_the_path(host: &Host, path: &[u8], driver: &Driver) -> Option<Companion> {
-    Home::new(host, path, driver).nvml().filter(|it| !it.is_found(host, host.common_path()))
 }
 
 /// The file that the loader gives a library that has no search path of its own for `name`.
@@ -89,49 +89,95 @@ pub fn loaders_choice(host: &Host, name: &str) -> Option<Vec<u8>> {
     find_by_loader(host, host.common_path(), name.as_bytes()).map(|(path, _)| path.into_owned())
 }
 
-/// NVIDIA's libraries among those that `library` depends on, such as Jetson's `libnvrm_gpu.so`.
-pub(crate) fn own_dependencies(library: &Library<'_>) -> Vec<Vec<u8>> {
-    let names = library.needed().take(MAX_DEPENDENCIES).filter(|name| name.starts_with(b"libnv"));
-    let names = names.filter_map(|name| Some(until_nul(&name)?.to_vec()));
-    names.filter(|name| !name.contains(&b'/')).collect()
-}
-
-/// Where one driver keeps its companions.
-pub(crate) struct Home<'a> {
+/// Finds the files that belong with one library of the driver.
+pub(crate) struct Finder<'a> {
     host: &'a Host,
-    driver: &'a Driver,
-    /// The directory of the driver's file.
-    directory: &'a [u8],
+    /// The directory of the library's file. `None` where there is no library to start from.
+    directory: Option<&'a [u8]>,
     /// The directory of the link that led to it, if that is another.
     linked_from: Option<&'a [u8]>,
-    /// The driver's release, as its name spells it.
-    release: Option<&'a [u8]>,
+    release: Option<DriverRelease>,
+    /// The release as the file's name spells it.
+    suffix: Option<&'a [u8]>,
 }
 
-impl<'a> Home<'a> {
-    pub(crate) fn new(host: &'a Host, path: &'a [u8], driver: &'a Driver) -> Self {
-        let directory = fs::split(&driver.file).0;
-        let is_another = |it: &&[u8]| *it != directory && FileId::of(it) != FileId::of(directory);
-        let linked_from = Some(fs::split(path).0).filter(is_another);
-        let release = driver.release.and_then(|_| suffix_of(&driver.file));
-        Home { host, driver, directory, linked_from, release }
+/// Libraries that were loaded for a driver that is yet to be.
+pub(crate) struct Dependencies {
+    pub(crate) provided: Vec<Provided>,
+    handles: Vec<Handle>,
+}
+
+impl Dependencies {
+    /// Unloads them, or the next candidate would run on another release's.
+    pub(crate) fn unload(self) {
+        self.handles.into_iter().rev().for_each(loader::close);
+    }
+}
+
+impl<'a> Finder<'a> {
+    /// For the library at `path`, which leads to `file`.
+    pub(crate) fn new(host: &'a Host, path: &'a [u8], file: &'a [u8]) -> Self {
+        let directory = fs::split(file).0;
+        let named_in = fs::split(path).0;
+        let is_another = named_in != directory && FileId::of(named_in) != FileId::of(directory);
+        let release = release_of(file);
+        Finder {
+            host,
+            directory: Some(directory),
+            linked_from: is_another.then_some(named_in),
+            release,
+            suffix: release.and_then(|_| suffix_of(file)),
+        }
+    }
+
+    pub(crate) fn of_driver(host: &'a Host, path: &'a [u8], driver: &'a Driver) -> Self {
+        Finder { release: driver.release, ..Finder::new(host, path, &driver.file) }
+    }
+
+    pub(crate) fn without_driver(host: &'a Host) -> Self {
+        Finder { host, directory: None, linked_from: None, release: None, suffix: None }
     }
 
     /// Loads what has to be there before the driver is. The loader would load these anyway.
-    pub(crate) fn load_dependencies(&self) -> Vec<Provided> {
-        let dependencies = self.dependencies(self.first_dependencies()).into_iter();
-        dependencies.map(|it| Provided { provision: preload(&it.path), companion: it }).collect()
+    pub(crate) fn load_dependencies(&self, driver: &Driver) -> Dependencies {
+        let mut loaded = Dependencies { provided: Vec::new(), handles: Vec::new() };
+        for companion in self.dependencies(self.first_dependencies(driver)) {
+            let handle = open(&companion.path);
+            loaded.handles.extend(handle.as_ref().ok());
+            let provision = handle.map_or_else(Provision::Failed, |_| Provision::Preloaded);
+            loaded.provided.push(Provided { companion, provision });
+        }
+        loaded
     }
 
-    /// Loads those companions of the loaded `driver` that the loader would miss or take from
-    /// elsewhere.
-    pub(crate) fn provide_all(&self, driver: Handle, provided: &mut Vec<Provided>) {
-        provided.reserve(OPENED.len() + 1);
-        let own = self.driver.has_search_path.then(|| SearchPath::of(driver));
-        let search_path = own.as_ref().unwrap_or_else(|| self.host.common_path());
-        let opened = OPENED.into_iter().filter_map(|name| self.opened(name));
-        provided.extend(opened.map(|it| self.provide(it, search_path)));
-        provided.extend(self.nvml().map(|it| self.provide(it, self.host.common_path())));
+    /// Loads the helpers, and NVML, where the loader would miss them or take another release's.
+    pub(crate) fn provide_helpers(&self, driver: &Driver, handle: Handle) -> Vec<Provided> {
+        let mut provided = self.provide_each(&HELPERS, driver, handle);
+        let nvml = self.of_module(&NVML);
+        provided.extend(nvml.map(|nvml| self.provide(nvml, self.host.common_path())));
+        provided
+    }
+
+    /// The same for the compilers.
+    pub(crate) fn provide_compilers(&self, driver: &Driver, handle: Handle) -> Vec<Provided> {
+        self.provide_each(&COMPILERS, driver, handle)
+    }
+
+    fn provide_each(
+        &self,
+        names: &[&'static str],
+        driver: &Driver,
+        handle: Handle,
+    ) -> Vec<Provided> {
+        let mut own_path = None;
+        let provide = |companion| {
+            let search_path = match driver.has_search_path {
+                true => own_path.get_or_insert_with(|| SearchPath::of(handle, &self.host.objects)),
+                false => self.host.common_path(),
+            };
+            self.provide(companion, search_path)
+        };
+        names.iter().filter_map(|name| self.opened(name)).map(provide).collect()
     }
 
     fn provide(&self, companion: Companion, search_path: &SearchPath) -> Provided {
@@ -141,41 +187,55 @@ impl<'a> Home<'a> {
         } else if needs_openssl(path) {
             Provision::Withheld
         } else {
-            self.dependencies(needs_of(path)).iter().for_each(|it| drop(preload(&it.path)));
-            preload(path)
+            self.load(path).map_or_else(Provision::Failed, |_| Provision::Preloaded)
         };
         Provided { companion, provision }
     }
 
-    fn opened(&self, name: &'static str) -> Option<Companion> {
+    /// Loads the library at `path` for good, after those of NVIDIA's that it depends on.
+    pub(crate) fn load(&self, path: &[u8]) -> Result<Handle, Flaw> {
+        for dependency in self.dependencies(needs_of(path)) {
+            _ = open(&dependency.path);
+        }
+        open(path)
+    }
+
+    pub(crate) fn opened(&self, name: &'static str) -> Option<Companion> {
         let name = name.as_bytes();
-        match (name, self.release) {
-            ([.., b'.'], release) => self.beside([name, release?].concat().into()),
+        match (name, self.suffix) {
+            ([.., b'.'], suffix) => self.beside([name, suffix?].concat().into()),
             // The link may be missing, or may belong to another release in the same directory.
-            ([stem @ .., b'0'..=b'9'], Some(release)) => {
-                let is_ours = |it: &Companion| self.may_be(&it.path, self.driver.release);
-                (self.beside_as(name.into(), [stem, release]))
+            ([stem @ .., b'0'..=b'9'], Some(suffix)) => {
+                let is_ours = |found: &Companion| self.may_be(&found.path, self.release);
+                (self.beside_as(name.into(), [stem, suffix]))
                     .or_else(|| self.beside(name.into()).filter(is_ours))
             }
             _ => self.beside(name.into()),
         }
     }
 
-    /// NVML has no forward compatibility: it goes with the kernel module, not with the driver.
-    fn nvml(&self) -> Option<Companion> {
-        const STEM: &[u8] = b"libnvidia-ml.so.";
-        let name = NVML.as_bytes();
+    /// A library that has no forward compatibility, and so goes with the kernel module.
+    pub(crate) fn of_module(&self, library: &DriverLibrary) -> Option<Companion> {
+        let name = library.soname.as_bytes();
+        let stem = name.strip_suffix(b"1")?;
         let Module::Running(module) = self.host.module() else { return self.beside(name.into()) };
-        let release: Cow<'_, [u8]> = match self.release {
-            Some(release) if self.driver.release == Some(module) => release.into(),
+        let release: Cow<'_, [u8]> = match self.suffix {
+            Some(suffix) if self.release == Some(module) => suffix.into(),
             _ => module.to_string().into_bytes().into(),
         };
         let matches = |path: &[u8]| self.release_at(path) == Some(module);
         let named = |companion| Companion { name: name.into(), ..companion };
-        (self.beside_as(name.into(), [STEM, &release]))
+        (self.beside_as(name.into(), [stem, &release]))
             .or_else(|| self.on_host(name.into(), &matches))
-            .or_else(|| self.on_host([STEM, &release].concat(), &|_| true).map(named))
-            .or_else(|| self.beside(name.into()).filter(|it| self.may_be(&it.path, Some(module))))
+            .or_else(|| self.on_host([stem, &release].concat(), &|_| true).map(named))
+            .or_else(|| {
+                self.beside(name.into()).filter(|found| self.may_be(&found.path, Some(module)))
+            })
+    }
+
+    /// The first real library of that soname on the host, of whatever release.
+    pub(crate) fn of_any_release(&self, library: &DriverLibrary) -> Option<Companion> {
+        self.on_host(library.soname.into(), &|path| !is_substitute(path))
     }
 
     /// Whether the library at `path` is of `release`, or does not say.
@@ -187,16 +247,16 @@ impl<'a> Home<'a> {
         release_of(&self.host.root.target(path))
     }
 
-    fn first_dependencies(&self) -> Vec<Vec<u8>> {
-        let mut names = self.driver.needed.clone();
-        if self.driver.release.is_none() && self.beside(DXCORE.as_bytes().into()).is_some() {
+    fn first_dependencies(&self, driver: &Driver) -> Vec<Vec<u8>> {
+        let mut names = driver.needed.clone();
+        if driver.release.is_none() && self.beside(DXCORE.as_bytes().into()).is_some() {
             names.push(DXCORE.into());
         }
         names
     }
 
     /// The libraries called `names` and those that they need in turn, each after what it needs.
-    fn dependencies(&self, names: Vec<Vec<u8>>) -> Vec<Companion> {
+    pub(crate) fn dependencies(&self, names: Vec<Vec<u8>>) -> Vec<Companion> {
         let mut ordered = Vec::new();
         self.follow(names, &mut Vec::new(), &mut ordered);
         ordered
@@ -228,7 +288,7 @@ impl<'a> Home<'a> {
     }
 
     fn file_beside(&self, [stem, suffix]: [&[u8]; 2]) -> Option<(Vec<u8>, FileId)> {
-        [Some(self.directory), self.linked_from].into_iter().flatten().find_map(|directory| {
+        [self.directory, self.linked_from].into_iter().flatten().find_map(|directory| {
             let path = self.host.root.reach([directory, b"/", stem, suffix].concat());
             FileId::of(&path).map(|id| (path, id))
         })
@@ -249,6 +309,11 @@ impl<'a> Home<'a> {
 }
 
 impl Companion {
+    /// Whether the loader gives this very file to a library with no search path of its own.
+    pub fn is_on_the_path(&self, host: &Host) -> bool {
+        self.is_found(host, host.common_path())
+    }
+
     fn is_found(&self, host: &Host, search_path: &SearchPath) -> bool {
         find_by_loader(host, search_path, &self.name).is_some_and(|(_, id)| id == self.id)
     }
@@ -270,13 +335,13 @@ fn find_by_loader<'a>(
         .or_else(|| search.defaults.iter().find_map(|directory| within(directory.as_bytes())))
 }
 
-fn preload(path: &[u8]) -> Provision {
-    let loaded = with_library(path, |_| Ok(()))
-        .and_then(|()| loader::open(path, libc::RTLD_NODELETE).map_err(Flaw::LoadFailed));
-    loaded.map_or_else(Provision::Failed, |_| Provision::Preloaded)
+/// The handle is never closed, unless the driver that needs it fails to load.
+fn open(path: &[u8]) -> Result<Handle, Flaw> {
+    with_library(path, |_| Ok(()))?;
+    loader::open(path, 0).map_err(Flaw::LoadFailed)
 }
 
-fn needs_of(path: &[u8]) -> Vec<Vec<u8>> {
+pub(crate) fn needs_of(path: &[u8]) -> Vec<Vec<u8>> {
     with_library(path, |library| Ok(own_dependencies(library))).unwrap_or_default()
 }
 

@@ -4,8 +4,14 @@
 
 use alloc::borrow::Cow;
 
-use crate::Flaw;
+use cushim_dispatch::gnu_hash;
+use cushim_dispatch::link_map::{
+    DT_GNU_HASH, DT_HASH, DT_JMPREL, DT_NEEDED, DT_RELA, DT_RPATH, DT_RUNPATH, DT_SONAME,
+    DT_STRTAB, DT_SYMTAB,
+};
+
 use crate::bytes::number;
+use crate::flaw::Flaw;
 use crate::note::{self, Note};
 
 /// Limits, each far above what a real library needs.
@@ -18,17 +24,6 @@ const MAX_NAME: usize = 256;
 const MACHINE: u16 = if cfg!(target_arch = "aarch64") { libc::EM_AARCH64 } else { libc::EM_X86_64 };
 pub(crate) const SEGMENT_SIZE: usize = 56;
 const SYMBOL_SIZE: u64 = 24;
-
-const DT_NEEDED: u64 = 1;
-const DT_HASH: u64 = 4;
-const DT_STRTAB: u64 = 5;
-const DT_SYMTAB: u64 = 6;
-const DT_RELA: u64 = 7;
-const DT_SONAME: u64 = 14;
-const DT_RPATH: u64 = 15;
-const DT_JMPREL: u64 = 23;
-const DT_RUNPATH: u64 = 29;
-const DT_GNU_HASH: u64 = 0x6fff_fef5;
 
 /// Where a library's bytes come from.
 pub trait Image {
@@ -185,8 +180,12 @@ impl<'a> Library<'a> {
     }
 
     pub(crate) fn has_driver_soname(&self) -> bool {
-        let soname = self.tags.soname.and_then(|offset| self.string(offset, MAX_NAME));
-        soname.is_some_and(|name| name.starts_with(b"libcuda.so.1\0"))
+        self.soname().is_some_and(|name| name.starts_with(b"libcuda.so.1\0"))
+    }
+
+    /// Followed by a NUL and whatever comes after that.
+    pub(crate) fn soname(&self) -> Option<Cow<'a, [u8]>> {
+        self.string(self.tags.soname?, MAX_NAME)
     }
 
     pub(crate) fn has_search_path(&self) -> bool {
@@ -201,26 +200,13 @@ impl<'a> Library<'a> {
             let found = self.string(u32::from_le_bytes(number(&symbol, 0)?).into(), name.len())?;
             (*found == *name && number(&symbol, 6)? != [0, 0]).then(|| word(&symbol, 8))
         };
-        let letters = name.split_last()?.1.iter().map(|&byte| u32::from(byte));
+        let name = name.split_last()?.1;
         if let Some(table) = self.tags.gnu_hash {
-            let hash = letters.fold(5381_u32, |hash, it| hash.wrapping_mul(33).wrapping_add(it));
-            let header = self.read(table, 12)?;
-            let field = |at| number(&header, at).map(u32::from_le_bytes);
-            let (count, first, buckets) = (field(0)?, field(4)?, 4 + 2 * u64::from(field(8)?));
-            let start = self.element(table, buckets + u64::from(hash.checked_rem(count)?))?;
-            let chain = buckets + u64::from(count) + u64::from(start.checked_sub(first)?);
-            for step in 0..MAX_HASH_CHAIN as u32 {
-                let link = self.element(table, chain + u64::from(step))?;
-                let found = (link | 1 == hash | 1).then(|| defines(start.checked_add(step)?));
-                if found.flatten().is_some() || link & 1 == 1 {
-                    return found.flatten();
-                }
-            }
-            return None;
+            return gnu_hash::find(name, |position| self.element(table, position), defines);
         }
         let table = self.tags.hash?;
-        let hash = letters.fold(0_u32, |hash, letter| {
-            let hash = (hash << 4).wrapping_add(letter);
+        let hash = name.iter().fold(0_u32, |hash, &letter| {
+            let hash = (hash << 4).wrapping_add(letter.into());
             (hash ^ ((hash & 0xf000_0000) >> 24)) & 0x0fff_ffff
         });
         let count = self.element(table, 0)?;

@@ -14,7 +14,7 @@ use crate::bytes::{number, until_nul};
 /// The kernel's own limit on the symbolic links in one path.
 const MAX_LINKS: u32 = 40;
 /// How much of a directory is read, at some 700 entries a block, and how many names are kept.
-const MAX_DIRECTORY_BLOCKS: usize = 256;
+const MAX_DIRECTORY_BLOCKS: usize = 8;
 const MAX_MATCHES: usize = 64;
 
 /// What makes two paths the same file.
@@ -158,14 +158,14 @@ pub(crate) fn is_directory(path: &[u8]) -> bool {
 }
 
 /// A regular file, open for reading. It is never mapped: one that shrinks would raise `SIGBUS`.
-pub(crate) struct File {
+pub struct File {
     descriptor: OwnedFd,
-    pub(crate) size: u64,
+    pub size: u64,
 }
 
 impl File {
     /// `None` for any other kind of file, which is not even opened: that can block or act.
-    pub(crate) fn open(path: &[u8]) -> Result<Option<File>> {
+    pub fn open(path: &[u8]) -> Result<Option<File>> {
         let stat = rustix::fs::stat(path)?;
         if !kind(&stat).is_file() {
             return Ok(None);
@@ -174,7 +174,7 @@ impl File {
     }
 
     /// Up to `length` bytes from `offset`.
-    pub(crate) fn read(&self, offset: u64, length: usize) -> Result<Vec<u8>> {
+    pub fn read(&self, offset: u64, length: usize) -> Result<Vec<u8>> {
         let mut bytes = Vec::new();
         bytes.try_reserve_exact(length).map_err(|_| Errno::NOMEM)?;
         while bytes.len() < length {

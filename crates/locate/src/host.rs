@@ -120,14 +120,15 @@ impl Host {
     /// Where the loader would look for the driver if the shim were not in between.
     pub(crate) fn library_path(&self) -> &SearchPath {
         match self.objects.asker().filter(|&asker| Some(asker) != self.objects.plain) {
-            Some(asker) => self.library_path.get_or_init(|| SearchPath::of(asker)),
+            Some(asker) => self.library_path.get_or_init(|| SearchPath::of(asker, &self.objects)),
             None => self.common_path(),
         }
     }
 
     /// Where the loader looks whichever library asks.
     pub(crate) fn common_path(&self) -> &SearchPath {
-        self.common_path.get_or_init(|| self.objects.plain.map(SearchPath::of).unwrap_or_default())
+        let search_path = |plain| SearchPath::of(plain, &self.objects);
+        self.common_path.get_or_init(|| self.objects.plain.map(search_path).unwrap_or_default())
     }
 
     pub(crate) fn cache(&self) -> &Cache {

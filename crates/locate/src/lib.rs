@@ -3,7 +3,8 @@
 //! This crate runs inside other people's processes, so it uses no `std`, takes no lock, starts no
 //! thread and survives any bytes in the files that it inspects. Paths are bytes throughout.
 //!
-//! [`load`] is all that the library needs. `doctor` and `run` look at its parts: a [`Search`] of a
+//! [`load`] and [`rest::make_available`] are all that the libraries need.
+//! `doctor` and `run` look at its parts: a [`Search`] of a
 //! [`Host`] judges each [`Candidate`] from its file, and [`companions`] says what else to load.
 
 #![no_std]
@@ -16,55 +17,51 @@ pub mod cache;
 mod candidate;
 pub mod companions;
 pub mod elf;
+mod fit;
+mod flaw;
 mod fs;
 pub mod host;
 pub mod libraries;
+mod library_file;
 mod loader;
 pub mod note;
 mod places;
 pub mod process;
+pub mod rest;
 mod search;
+mod tokens;
 
-use alloc::ffi::CString;
 use alloc::string::String;
-use alloc::vec::Vec;
-use core::ffi::c_void;
-use core::ptr::NonNull;
+use core::ffi::CStr;
 use core::sync::atomic::{AtomicBool, Ordering};
 
-pub use crate::candidate::{Candidate, Driver, Fit, Flaw};
-use crate::companions::Provided;
+pub use crate::candidate::{Candidate, Driver};
 pub use crate::elf::is_stub_code;
+pub use crate::fit::Fit;
+pub use crate::flaw::Flaw;
+pub use crate::fs::File;
 pub use crate::host::Host;
 pub use crate::libraries::DriverLibrary;
-pub use crate::loader::has_token;
 pub use crate::places::Source;
-pub use crate::search::Search;
+pub use crate::search::{Loaded, Search};
+pub use crate::tokens::has_token;
 
 /// The name by which programs ask for the driver.
-pub const DRIVER_SONAME: &str = "libcuda.so.1";
+pub const DRIVER_SONAME: &str = libraries::CUDA.soname;
 
-/// The driver, loaded for good.
-#[derive(Debug)]
-pub struct Loaded {
-    /// From `dlopen`.
-    pub handle: NonNull<c_void>,
-    pub path: CString,
-    pub companions: Vec<Provided>,
-}
-
-/// Loads this process's driver, or says in one line why there is none.
+/// Loads this process's driver, or says in one line why there is none. `before_open` is as for
+/// [`Search::load`].
 ///
 /// Several threads may be in here at once, and a driver's constructor may come back in. They agree
 /// without a lock: each either sees the driver in the process or reaches the same file by the same
 /// search, and the loader maps a file once.
-pub fn load() -> Result<Loaded, String> {
+pub fn load(before_open: &mut dyn FnMut(&CStr)) -> Result<Loaded, String> {
     static ENTERED: AtomicBool = AtomicBool::new(false);
     let is_first = !ENTERED.swap(true, Ordering::Relaxed);
 
     let host = Host::current();
     let mut search = Search::new(&host);
-    let loaded = search.load();
+    let loaded = search.load(before_open);
     if is_first {
         host.complaints.iter().for_each(|line| process::report(format_args!("{line}")));
         if host.is_logging {

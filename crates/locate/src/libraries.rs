@@ -9,6 +9,10 @@ pub struct DriverLibrary {
     /// The word in `NVIDIA_DRIVER_CAPABILITIES` that brings it into a container.
     pub capability: &'static str,
     pub purpose: &'static str,
+    /// The shim's library that a patched file depends on in its place.
+    pub shim_soname: &'static str,
+    /// What it opens beside itself as it runs. A name that ends in a dot takes its release.
+    pub(crate) opens: &'static [&'static str],
 }
 
 pub static CUDA: DriverLibrary = DriverLibrary {
@@ -16,6 +20,8 @@ pub static CUDA: DriverLibrary = DriverLibrary {
     link_name: "libcuda.so",
     capability: "compute",
     purpose: "CUDA",
+    shim_soname: "libcuda_shim.so.1",
+    opens: &[],
 };
 
 pub static NVML: DriverLibrary = DriverLibrary {
@@ -23,6 +29,8 @@ pub static NVML: DriverLibrary = DriverLibrary {
     link_name: "libnvidia-ml.so",
     capability: "utility",
     purpose: "NVML",
+    shim_soname: "libnvml_shim.so.1",
+    opens: &[],
 };
 
 pub static NVCUVID: DriverLibrary = DriverLibrary {
@@ -30,6 +38,8 @@ pub static NVCUVID: DriverLibrary = DriverLibrary {
     link_name: "libnvcuvid.so",
     capability: "video",
     purpose: "video decoding",
+    shim_soname: "libnvcuvid_shim.so.1",
+    opens: &[],
 };
 
 pub static ENCODE: DriverLibrary = DriverLibrary {
@@ -37,6 +47,8 @@ pub static ENCODE: DriverLibrary = DriverLibrary {
     link_name: "libnvidia-encode.so",
     capability: "video",
     purpose: "video encoding",
+    shim_soname: "libnvidia-encode_shim.so.1",
+    opens: &[],
 };
 
 pub static OPTICAL_FLOW: DriverLibrary = DriverLibrary {
@@ -44,6 +56,8 @@ pub static OPTICAL_FLOW: DriverLibrary = DriverLibrary {
     link_name: "libnvidia-opticalflow.so",
     capability: "video",
     purpose: "optical flow",
+    shim_soname: "libnvidia-opticalflow_shim.so.1",
+    opens: &[],
 };
 
 pub static OPTIX: DriverLibrary = DriverLibrary {
@@ -51,11 +65,21 @@ pub static OPTIX: DriverLibrary = DriverLibrary {
     link_name: "libnvoptix.so",
     capability: "graphics",
     purpose: "OptiX",
+    shim_soname: "libnvoptix_shim.so.1",
+    opens: &[
+        "libnvidia-rtcore.so.",
+        "libnvidia-gpucomp.so.",
+        "libnvidia-ptxjitcompiler.so.1",
+        "nvoptix.bin",
+    ],
 };
 
 /// All but [`CUDA`]. These have no forward compatibility: they belong to the kernel module's
 /// release, whichever `libcuda` is in use.
 pub static REST: [&DriverLibrary; 5] = [&NVML, &NVCUVID, &ENCODE, &OPTICAL_FLOW, &OPTIX];
+
+/// NVML's stub prints this, and the real library does not hold it.
+pub const NVML_STUB_WARNING: &str = "You should always run with libnvidia-ml.so";
 
 /// The driver's other libraries, by their names up to `.so`. A `*` at the end is any ending.
 const INTERNAL: &str = "libcudadebugger libnvcuextend libdxcore libnvrm_* \
@@ -77,6 +101,10 @@ impl DriverLibrary {
     pub(crate) fn has_name(&self, name: &[u8]) -> bool {
         name.strip_prefix(self.link_name.as_bytes()).is_some_and(is_version_suffix)
     }
+}
+
+pub(crate) fn is_shim_soname(name: &[u8]) -> bool {
+    [&CUDA].into_iter().chain(REST).any(|library| library.shim_soname.as_bytes() == name)
 }
 
 /// Whether a library with this soname or file name is installed by NVIDIA's driver.

@@ -8,8 +8,27 @@ use core::ffi::{CStr, c_char, c_int, c_uint, c_void};
 use core::ptr::{self, NonNull};
 use core::slice;
 
+use cushim_dispatch::Front;
+use cushim_dispatch::link_map::LinkMap;
+
 use crate::elf::{Image, Library, SEGMENT_SIZE};
-use crate::places::LOADER_DEFAULTS;
+
+#[cfg(target_arch = "x86_64")]
+macro_rules! multiarch {
+    ($before:literal $(, $after:literal)?) => { concat!($before, "/x86_64-linux-gnu" $(, $after)?) };
+}
+#[cfg(target_arch = "aarch64")]
+macro_rules! multiarch {
+    ($before:literal $(, $after:literal)?) => { concat!($before, "/aarch64-linux-gnu" $(, $after)?) };
+}
+pub(crate) use multiarch;
+
+/// The default directories of the loaders of Debian, Fedora and Arch, and of their relatives.
+const LOADER_DEFAULTS: [&[&str]; 3] = [
+    &[multiarch!("/lib"), multiarch!("/usr/lib"), "/lib", "/usr/lib"],
+    &["/lib64", "/usr/lib64"],
+    &["/usr/lib"],
+];
 
 /// A loaded object. glibc's handles are pointers to its list's nodes.
 pub(crate) type Handle = NonNull<c_void>;
@@ -28,14 +47,10 @@ pub(crate) fn open(path: &[u8], flags: c_int) -> Result<Handle, String> {
     })
 }
 
-/// Whether the loader would take part of `path` for `$ORIGIN`, `$LIB` or `$PLATFORM`, which cannot
-/// be escaped.
-pub fn has_token(path: &[u8]) -> bool {
-    path.split(|&byte| byte == b'$').skip(1).any(|rest| {
-        let braced = rest.strip_prefix(b"{");
-        let word = braced.unwrap_or(rest).split(|&it| !it.is_ascii_alphanumeric() && it != b'_');
-        matches!({ word }.next(), Some(b"ORIGIN" | b"LIB" | b"PLATFORM"))
-    })
+/// Gives up a handle from [`open`].
+pub(crate) fn close(handle: Handle) {
+    // SAFETY: the handle is from `dlopen`, and nothing of its library has been used.
+    unsafe { libc::dlclose(handle.as_ptr()) };
 }
 
 /// What matters here of the objects that are in the process.
@@ -44,9 +59,11 @@ pub(crate) struct Objects {
     /// The path of the first real driver. Empty if there is none.
     pub(crate) driver: Vec<u8>,
     program: Option<Handle>,
-    /// The first object that depends on either soname and has a search path of its own.
+    /// The first object that depends on either soname and has a search path of its own. It may have
+    /// been unloaded since.
     dependent: Option<Handle>,
-    /// The first object that has no search path of its own.
+    /// The first object that has no search path of its own. The loader is one, so this was there
+    /// from the start, and stays.
     pub(crate) plain: Option<Handle>,
 }
 
@@ -71,7 +88,12 @@ impl Objects {
     fn note(&mut self, name: &CStr, library: &Library<'_>) {
         let is_driver = library.has_driver_soname() || name.to_bytes().ends_with(b"/libcuda.so.1");
         let fits = name.count_bytes() <= self.driver.capacity();
-        if is_driver && fits && self.driver.is_empty() && library.identify().is_ok() {
+        if is_driver
+            && fits
+            && !Front::has_name(name)
+            && self.driver.is_empty()
+            && library.identify().is_ok()
+        {
             self.driver.extend_from_slice(name.to_bytes());
         }
         let is_ours = |needed: Cow<'_, [u8]>| {
@@ -86,23 +108,50 @@ impl Objects {
 
     /// The handle of the object being visited. `dlopen` would run its constructors out of turn.
     fn handle(&self, name: &CStr) -> Option<Handle> {
-        /// The public start of `struct link_map`.
-        #[repr(C)]
-        struct Node {
-            bias: usize,
-            name: *const c_char,
-            dynamic: *const c_void,
-            next: Option<NonNull<Node>>,
-        }
-        let mut node = self.program?.cast::<Node>();
-        // SAFETY: the list does not change while `dl_iterate_phdr` runs.
-        unsafe {
-            while node.as_ref().name != name.as_ptr() {
-                node = node.as_ref().next?;
-            }
-        }
-        Some(node.cast())
+        // SAFETY: this runs within `dl_iterate_phdr`.
+        unsafe { find_loaded(self.program?, |map| ptr::eq(map.name, name.as_ptr())) }
     }
+
+    /// Runs `work` while `object` cannot be unloaded. `None` if it is gone already.
+    fn while_loaded<T>(&self, object: Handle, work: impl FnOnce() -> T) -> Option<T> {
+        unsafe extern "C" fn once(
+            _: *mut libc::dl_phdr_info,
+            _: usize,
+            work: *mut c_void,
+        ) -> c_int {
+            // SAFETY: it is what `while_loaded` passed.
+            unsafe { (*work.cast::<&mut dyn FnMut()>())() };
+            1
+        }
+        let program = self.program?;
+        if object == program || Some(object) == self.plain {
+            return Some(work());
+        }
+        let (mut work, mut result) = (Some(work), None);
+        let mut guarded: &mut dyn FnMut() = &mut || {
+            // SAFETY: this runs within `dl_iterate_phdr`.
+            if unsafe { find_loaded(program, |map| ptr::addr_eq(map, object.as_ptr())) }.is_some() {
+                result = work.take().map(|work| work());
+            }
+        };
+        // SAFETY: `once` takes its last argument for what is passed here.
+        unsafe { libc::dl_iterate_phdr(Some(once), (&raw mut guarded).cast()) };
+        result
+    }
+}
+
+/// # Safety
+///
+/// `dl_iterate_phdr` is running, which keeps the loader's list from changing.
+unsafe fn find_loaded(program: Handle, is_it: impl Fn(&LinkMap) -> bool) -> Option<Handle> {
+    let mut node = program.cast::<LinkMap>();
+    // SAFETY: the program is the first node of a list that does not change.
+    unsafe {
+        while !is_it(node.as_ref()) {
+            node = node.as_ref().next?;
+        }
+    }
+    Some(node.cast())
 }
 
 unsafe extern "C" fn visit(info: *mut libc::dl_phdr_info, _: usize, objects: *mut c_void) -> c_int {
@@ -154,8 +203,8 @@ pub(crate) struct SearchPath {
 }
 
 impl SearchPath {
-    pub(crate) fn of(object: Handle) -> SearchPath {
-        let answer = ask_for_search_path(object);
+    pub(crate) fn of(object: Handle, objects: &Objects) -> SearchPath {
+        let answer = ask_for_search_path(object, objects);
         let count = answer.first().map_or(0, |header| header.1 as usize);
         let entries = answer.iter().skip(1).take(count).filter(|entry| entry.0 != 0);
         // SAFETY: each entry that the loader filled in points to a C string within `answer`.
@@ -186,10 +235,11 @@ impl SearchPath {
 #[repr(C)]
 struct Pair(usize, c_uint);
 
-fn ask_for_search_path(object: Handle) -> Vec<Pair> {
+fn ask_for_search_path(object: Handle, objects: &Objects) -> Vec<Pair> {
     let ask = |request, answer: &mut [Pair]| {
-        // SAFETY: `object` is loaded, and `answer` is as large as `request` needs.
-        unsafe { libc::dlinfo(object.as_ptr(), request, answer.as_mut_ptr().cast()) == 0 }
+        // SAFETY: `object` is loaded meanwhile, and `answer` is as large as `request` needs.
+        let ask = || unsafe { libc::dlinfo(object.as_ptr(), request, answer.as_mut_ptr().cast()) };
+        objects.while_loaded(object, ask) == Some(0)
     };
     let mut sizes = [Pair::default(); 2];
     if !ask(libc::RTLD_DI_SERINFOSIZE, &mut sizes) {
@@ -201,19 +251,4 @@ fn ask_for_search_path(object: Handle) -> Vec<Pair> {
     answer.resize(answer.capacity(), Pair::default());
     ask(libc::RTLD_DI_SERINFO, &mut answer);
     answer
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_the_loaders_tokens_count() {
-        for path in ["/a/$LIB/b", "/${ORIGIN}x", "/$x/$PLATFORM"] {
-            assert!(has_token(path.as_bytes()), "{path}");
-        }
-        for path in ["/LIB", "/$LIBRARY", "/$LIB_", "/a$", "/$HOME"] {
-            assert!(!has_token(path.as_bytes()), "{path}");
-        }
-    }
 }

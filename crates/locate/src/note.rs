@@ -12,7 +12,8 @@ pub(crate) const OWNER: &[u8] = b"NVIDIA Corporation\0";
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Note {
     pub offers: Option<ApiVersion>,
-    /// The branches of the kernel modules that it accepts. The highest is its own.
+    /// The branches of the kernel modules that it accepts. The highest is its own. Jetson's drivers
+    /// list none.
     pub branches: Vec<u32>,
 }
 
@@ -29,7 +30,8 @@ impl Note {
                 _ => {}
             }
         }
-        Some(Note { offers, branches: branches? })
+        (offers.is_some() || branches.is_some())
+            .then(|| Note { offers, branches: branches.unwrap_or_default() })
     }
 
     pub fn own_branch(&self) -> Option<u32> {
@@ -66,7 +68,8 @@ mod tests {
     }
 
     #[test]
-    fn a_note_without_a_list_of_branches_is_none() {
+    fn a_note_needs_a_version_or_a_list_of_branches() {
+        check(r#"{"format":1,"CUDA version":"13.2"}"#, Some((Some(13020), &[])));
         for json in ["", r#"{"driver":[]}"#, r#"{"driver":[535"#, r#"{"driver":[99999999999]}"#] {
             check(json, None);
         }

@@ -4,16 +4,9 @@ use alloc::vec::Vec;
 use core::fmt;
 use core::ops::ControlFlow;
 
-use crate::{Host, fs, process};
-
-#[cfg(target_arch = "x86_64")]
-macro_rules! multiarch {
-    ($before:literal $(, $after:literal)?) => { concat!($before, "/x86_64-linux-gnu" $(, $after)?) };
-}
-#[cfg(target_arch = "aarch64")]
-macro_rules! multiarch {
-    ($before:literal $(, $after:literal)?) => { concat!($before, "/aarch64-linux-gnu" $(, $after)?) };
-}
+use crate::host::Host;
+use crate::loader::multiarch;
+use crate::{fs, process};
 
 /// From `cargo xtask dist --driver-dir`, separated by colons.
 const BUILT_IN: Option<&str> = option_env!("CUDA_SHIM_DRIVER_DIRS");
@@ -35,16 +28,15 @@ const KNOWN: &[&str] = &[
     "/home/kubernetes/bin/nvidia/lib64",
     multiarch!("/run/nvidia/driver/usr/lib"),
     "/run/nvidia/driver/usr/lib64",
+    // Apptainer, Bright, older RHEL, Snap and Talos.
+    "/.singularity.d/libs",
+    "/cm/local/apps/cuda/libs/current/lib64",
+    "/usr/lib64/nvidia",
+    "/var/lib/snapd/lib/gl",
+    "/usr/local/glibc/usr/lib",
 ];
 
 const COMPAT: &[&str] = &["/usr/local/cuda/compat", "/usr/local/cuda/compat_orin"];
-
-/// The default directories of the loaders of Debian, Fedora and Arch, and of their relatives.
-pub(crate) const LOADER_DEFAULTS: [&[&str]; 3] = [
-    &[multiarch!("/lib"), multiarch!("/usr/lib"), "/lib", "/usr/lib"],
-    &["/lib64", "/usr/lib64"],
-    &["/usr/lib"],
-];
 
 /// What led to a candidate.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -4,13 +4,44 @@ use alloc::ffi::CString;
 use alloc::format;
 use alloc::string::String;
 use alloc::vec::Vec;
+use core::ffi::{CStr, c_void};
 use core::ops::ControlFlow;
+use core::ptr::NonNull;
 
-use crate::candidate::release_of;
-use crate::companions::Home;
+use crate::candidate::{Candidate, Driver};
+use crate::companions::{Finder, Provided};
+use crate::flaw::Flaw;
 use crate::fs::{self, FileId};
-use crate::host::Module;
-use crate::{Candidate, DRIVER_SONAME, Driver, Flaw, Host, Loaded, Source, cache, loader};
+use crate::host::{Host, Module};
+use crate::libraries::CUDA;
+use crate::library_file::release_of;
+use crate::places::Source;
+use crate::{cache, loader};
+
+/// The driver, loaded for good.
+#[derive(Debug)]
+pub struct Loaded {
+    /// From `dlopen`.
+    pub handle: NonNull<c_void>,
+    pub path: CString,
+    /// All but the compilers.
+    pub companions: Vec<Provided>,
+    pub driver: Driver,
+}
+
+impl Loaded {
+    /// Makes the driver's compilers findable by name. They are large, and many a process never
+    /// compiles a kernel, so this is a step of its own.
+    pub fn provide_compilers(&self, host: &Host) -> Vec<Provided> {
+        let finder = Finder::of_driver(host, self.path.as_bytes(), &self.driver);
+        finder.provide_compilers(&self.driver, self.handle)
+    }
+}
+
+// SAFETY: the loader takes a handle from any thread.
+unsafe impl Send for Loaded {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for Loaded {}
 
 /// A search in progress.
 #[derive(Debug)]
@@ -47,10 +78,18 @@ const ONLY_FILE: &[Stage] = &[Stage::Process, Stage::OverrideFile];
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Rank {
     can_work: bool,
-    offers_enough: bool,
+    offer: Offer,
 }
 
-const BEST: Rank = Rank { can_work: true, offers_enough: true };
+/// How a candidate stands to `CUDA_SHIM_MIN_DRIVER`.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Offer {
+    TooLittle,
+    Unknown,
+    Enough,
+}
+
+const BEST: Rank = Rank { can_work: true, offer: Offer::Enough };
 
 impl<'a> Search<'a> {
     pub fn new(host: &'a Host) -> Self {
@@ -67,22 +106,30 @@ impl<'a> Search<'a> {
         &self.candidates
     }
 
-    /// Loads the best candidate that the loader accepts, with its companions.
-    pub fn load(&mut self) -> Option<Loaded> {
+    /// Loads the best candidate that the loader accepts. `before_open` is shown the path of each one
+    /// that is about to be loaded, and is not in the process yet.
+    pub fn load(&mut self, before_open: &mut dyn FnMut(&CStr)) -> Option<Loaded> {
         let host = self.host;
         loop {
             let (candidate, driver) = self.choose()?;
-            let path = candidate.path.clone();
+            let path = CString::new(candidate.path.clone()).ok()?;
             let is_loaded = candidate.source == Source::Process;
-            let home = Home::new(host, &path, driver);
-            let mut companions = home.load_dependencies();
+            let finder = Finder::of_driver(host, path.as_bytes(), driver);
+            let dependencies = finder.load_dependencies(driver);
+            if !is_loaded {
+                before_open(&path);
+            }
             let flags = libc::RTLD_NODELETE | if is_loaded { libc::RTLD_NOLOAD } else { 0 };
-            match loader::open(&path, flags) {
+            match loader::open(path.as_bytes(), flags) {
                 Ok(handle) => {
-                    home.provide_all(handle, &mut companions);
-                    return Some(Loaded { handle, path: CString::new(path).ok()?, companions });
+                    let mut companions = dependencies.provided;
+                    companions.extend(finder.provide_helpers(driver, handle));
+                    return Some(Loaded { handle, path, companions, driver: driver.clone() });
                 }
-                Err(message) => self.reject(&path, message),
+                Err(message) => {
+                    dependencies.unload();
+                    self.reject(path.as_bytes(), message);
+                }
             }
         }
     }
@@ -96,7 +143,7 @@ impl<'a> Search<'a> {
             }
             // A name with a release in it is of no use without a kernel module.
             let is_futile = matches!(stage, Stage::Listing(_))
-                && best.is_some_and(|rank| rank.offers_enough)
+                && best.is_some_and(|rank| rank.offer == Offer::Enough)
                 && self.host.module() == Module::Absent;
             // A stage that stops early is run again if its find is rejected.
             if is_futile || self.run(stage, true).is_continue() {
@@ -158,8 +205,12 @@ impl<'a> Search<'a> {
 
     fn rank(&self, candidate: &Candidate) -> Option<Rank> {
         let driver = candidate.verdict.as_ref().ok()?;
-        let offers_enough = self.host.minimum.is_none_or(|it| driver.offers() >= Some(it));
-        let rank = Rank { can_work: driver.fit.can_work(), offers_enough };
+        let offer = match self.host.minimum.map(|minimum| Some(driver.offers()? >= minimum)) {
+            None | Some(Some(true)) => Offer::Enough,
+            Some(None) => Offer::Unknown,
+            Some(Some(false)) => Offer::TooLittle,
+        };
+        let rank = Rank { can_work: driver.fit.can_work(), offer };
         Some(if candidate.source == Source::Process { BEST } else { rank })
     }
 
@@ -187,7 +238,7 @@ impl<'a> Search<'a> {
             }
             Stage::Soname(sources) => {
                 for &source in sources {
-                    let name = DRIVER_SONAME.as_bytes();
+                    let name = CUDA.soname.as_bytes();
                     source.each_path(host, name, &mut |path| meet(self, source, path))?;
                 }
             }
@@ -223,7 +274,12 @@ impl<'a> Search<'a> {
         let key = |path: &[u8]| (release_of(path), path.len());
         let mut paths: Vec<Vec<u8>> = Vec::new();
         if FileId::of(directory).is_some_and(|id| self.is_new(id)) {
-            for name in fs::list(directory, STEM) {
+            // A listing is bounded, so the likeliest name is not left to it.
+            let likeliest = match self.host.module() {
+                Module::Running(release) => Some(format!("libcuda.so.{release}").into_bytes()),
+                Module::Hidden | Module::Absent => None,
+            };
+            for name in fs::list(directory, STEM).into_iter().chain(likeliest) {
                 if name.iter().skip(STEM.len()).all(|&it| it == b'.' || it.is_ascii_digit()) {
                     let path = fs::join(directory, &name);
                     // An insertion sort: `sort` would add kilobytes to the library.

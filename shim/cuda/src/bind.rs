@@ -8,7 +8,7 @@ use cushim_locate::process::report;
 use crate::driver::{self, Driver};
 use crate::slots::SLOTS;
 use crate::sys::{CUDA_ERROR_NOT_SUPPORTED, CUresult};
-use crate::{Address, adapters, no_driver};
+use crate::{Address, adapters, kernels, no_driver};
 
 /// Called by the resolver with the index that a lazy stub gave it.
 pub(crate) extern "C" fn first_use(index: u32) -> Address {
@@ -33,6 +33,13 @@ pub(crate) fn working_target(symbol: Symbol) -> Option<Address> {
     Some(target(symbol)).filter(|&target| target != unavailable as Address)
 }
 
+/// The function behind `symbol`, if that is one of this library's.
+pub(crate) fn own_target(symbol: Symbol) -> Option<Address> {
+    working_target(symbol).filter(|&target| {
+        driver::get().ok().and_then(|driver| driver.export(symbol)) != Some(target)
+    })
+}
+
 fn choose(driver: Option<&Driver>, symbol: Symbol) -> Option<Address> {
     match (symbol, driver) {
         // These pass the question on to the driver where its answer holds.
@@ -43,10 +50,14 @@ fn choose(driver: Option<&Driver>, symbol: Symbol) -> Option<Address> {
         }
         #[cfg(stand_in)]
         (Symbol::cuInit, Some(_)) => Some(crate::stand_in::init as Address),
-        (_, Some(driver)) => driver.export(symbol).or_else(|| match driver.route(symbol) {
-            Route::Adapted(_) => adapters::address(symbol),
-            Route::Native | Route::Unavailable => None,
-        }),
+        (_, Some(driver)) => match driver.export(symbol) {
+            Some(native) => {
+                driver.prepare_for(symbol);
+                Some(kernels::wrapper(driver, symbol, native).unwrap_or(native))
+            }
+            None if driver.route(symbol) == Route::Unavailable => None,
+            None => adapters::address(symbol),
+        },
     }
 }
 

@@ -6,11 +6,14 @@ use core::ffi::{CStr, c_char, c_int};
 use core::ptr;
 
 use cushim_abi::{Route, Stream, Symbol};
+use cushim_dispatch::keeping_errno;
+use cushim_locate::libraries::CUDA;
+use cushim_locate::{DriverLibrary, rest};
 use cushim_version::ApiVersion;
 
 use crate::{Address, bind, driver};
 
-const ABI_VERSION: c_int = 1;
+const ABI_VERSION: c_int = 2;
 
 /// `cushim_result`.
 #[derive(Clone, Copy)]
@@ -39,7 +42,7 @@ extern "C" fn cushim_abi_version() -> c_int {
 #[unsafe(no_mangle)]
 unsafe extern "C" fn cushim_driver_path(path: *mut *const c_char) -> Outcome {
     // SAFETY: the header asks for a valid pointer.
-    unsafe { answer(path, || Ok(driver()?.path.as_ptr())) }
+    unsafe { answer(path, || Ok(driver()?.loaded.path.as_ptr())) }
 }
 
 #[unsafe(no_mangle)]
@@ -92,6 +95,22 @@ unsafe extern "C" fn cushim_resolve(
             driver()?;
             bind::working_target(symbol).ok_or(Outcome::Unavailable)
         })
+    }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn cushim_load_library(name: *const c_char) -> Outcome {
+    // SAFETY: the header asks for a C string.
+    let Ok(name) = (unsafe { text(name) }) else { return Outcome::InvalidArgument };
+    match DriverLibrary::named(name) {
+        None => Outcome::InvalidArgument,
+        Some(library) if *library == CUDA => driver().map_or(Outcome::NoDriver, |_| Outcome::Ok),
+        Some(library) => {
+            // The video and OptiX libraries open the driver by name.
+            _ = driver();
+            let loaded = keeping_errno(|| rest::make_available(library, name));
+            loaded.map_or(Outcome::NoDriver, |_| Outcome::Ok)
+        }
     }
 }
 

@@ -3,23 +3,26 @@
 use alloc::ffi::CString;
 use core::ffi::{CStr, c_int};
 use core::mem;
-use core::sync::atomic::{AtomicU32, Ordering};
+use core::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 
 use cushim_abi::{Route, Symbol};
 use cushim_dispatch::{Exports, RacyOnce, keeping_errno};
-use cushim_locate::process;
+use cushim_locate::{Host, Loaded, process};
 use cushim_version::ApiVersion;
 
 use crate::Address;
 use crate::sys::{CUDA_ERROR_NOT_SUPPORTED, CUDA_SUCCESS, CUresult};
 
 pub(crate) struct Driver {
-    pub(crate) path: CString,
+    pub(crate) loaded: Loaded,
     pub(crate) exports: Exports,
     /// `CUDA_SHIM_MAX_DRIVER`.
     cap: Option<ApiVersion>,
     /// Zero until the driver has been asked.
     version: AtomicU32,
+    has_compilers: AtomicBool,
+    /// Unless `CUDA_SHIM_KERNELS` is `off`.
+    pub(crate) adapts_kernels: bool,
 }
 
 struct State {
@@ -48,21 +51,74 @@ impl State {
     #[cold]
     fn new() -> State {
         let cap = process::version(c"CUDA_SHIM_MAX_DRIVER");
-        let driver = cushim_locate::load().map(|loaded| Driver {
+        let (is_logging, adapts_kernels) = (process::is_logging(), adapts_kernels());
+        #[cfg(not(stand_in))]
+        let mut front = None;
+        let loaded = cushim_locate::load(&mut |_path| {
+            #[cfg(not(stand_in))]
+            if adapts_kernels {
+                front = Some(crate::front::load(_path));
+            }
+        });
+        let driver = loaded.map(|loaded| {
             // SAFETY: the handle is from `dlopen`, and is never closed.
-            exports: unsafe { Exports::of(loaded.handle) },
-            path: loaded.path,
-            cap,
-            version: AtomicU32::new(0),
+            let exports = unsafe { Exports::of(loaded.handle) };
+            #[cfg(not(stand_in))]
+            let sees_all = adapts_kernels && crate::front::redirect(front, &exports, is_logging);
+            #[cfg(stand_in)]
+            let sees_all = true;
+            let (version, has_compilers) = (AtomicU32::new(0), AtomicBool::new(false));
+            let driver = Driver { loaded, exports, cap, version, has_compilers, adapts_kernels };
+            // The variable has the driver open its compilers in `cuInit`.
+            if !sees_all || process::variable(c"CUDA_FORCE_PRELOAD_LIBRARIES").is_some() {
+                driver.provide_compilers(is_logging);
+            }
+            driver
         });
         // SAFETY: it has no precondition. The program must not find our failures there.
         unsafe { libc::dlerror() };
-        let driver = driver.map_err(|reason| CString::new(reason).unwrap_or_default());
-        State { driver, is_logging: process::is_logging() }
+        State {
+            driver: driver.map_err(|reason| CString::new(reason).unwrap_or_default()),
+            is_logging,
+        }
     }
 }
 
+fn adapts_kernels() -> bool {
+    let Some(value) = process::variable(c"CUDA_SHIM_KERNELS") else { return true };
+    let is = |words: [&str; 2]| {
+        words.iter().any(|word| value.as_bytes().trim_ascii().eq_ignore_ascii_case(word.as_bytes()))
+    };
+    if !is(["on", "1"]) && !is(["off", "0"]) {
+        let value = value.as_bytes().escape_ascii();
+        process::report(format_args!("ignoring CUDA_SHIM_KERNELS=\"{value}\": expected on or off"));
+    }
+    !is(["off", "0"])
+}
+
 impl Driver {
+    /// Called before the program gets an entry point through which the driver may come to compile.
+    pub(crate) fn prepare_for(&self, symbol: Symbol) {
+        const COMPILING: [&str; 4] =
+            ["cuModuleLoad", "cuLibraryLoad", "cuLink", "cuGetExportTable"];
+        if !self.has_compilers.load(Ordering::Acquire)
+            && COMPILING.iter().any(|start| symbol.name().starts_with(start))
+        {
+            keeping_errno(|| self.provide_compilers(is_logging()));
+        }
+    }
+
+    /// Threads that race here all load the same files.
+    #[cold]
+    fn provide_compilers(&self, is_logging: bool) {
+        let provided = self.loaded.provide_compilers(&Host::current());
+        if !self.has_compilers.swap(true, Ordering::AcqRel) && is_logging {
+            provided
+                .iter()
+                .for_each(|compiler| process::report(format_args!("companion {compiler}")));
+        }
+    }
+
     /// The driver's function of exactly that name, unless the cap hides it.
     pub(crate) fn export(&self, symbol: Symbol) -> Option<Address> {
         let is_hidden = self.cap.is_some_and(|cap| symbol.introduced() > cap);
@@ -88,6 +144,9 @@ impl Driver {
         ApiVersion(version)
     }
 
+    /// # Safety
+    ///
+    /// `version` is null or valid.
     unsafe fn ask_version(&self, version: *mut c_int) -> CUresult {
         type GetVersion = unsafe extern "C" fn(*mut c_int) -> CUresult;
         let Some(function) = self.exports.find(Symbol::cuDriverGetVersion.c_name()) else {
@@ -105,7 +164,11 @@ impl Driver {
 }
 
 /// `cuDriverGetVersion` under `CUDA_SHIM_MAX_DRIVER`.
+///
+/// # Safety
+///
+/// `version` is null or valid.
 pub(crate) unsafe extern "C" fn capped_version(version: *mut c_int) -> CUresult {
-    // SAFETY: the caller's pointer goes to the driver as it is.
+    // SAFETY: it is null or valid.
     get().map_or(CUDA_ERROR_NOT_SUPPORTED, |driver| unsafe { driver.ask_version(version) })
 }

@@ -2,6 +2,7 @@
 //!
 //! Each export jumps through a slot ([`slots`]). On first use the slot is bound
 //! ([`bind`]) to the driver's function ([`driver`]), to an adapter ([`adapters`]), or to a refusal.
+//! The few entry points that take a kernel image are wrapped ([`kernels`]).
 //!
 //! Invariant: nothing here takes a lock, starts a thread, or prints unless asked. Whatever is set
 //! up lazily may be set up by several threads at once, and all of them get the same result.
@@ -17,6 +18,9 @@ mod adapters;
 mod bind;
 mod control;
 mod driver;
+#[cfg(not(stand_in))]
+mod front;
+mod kernels;
 mod no_driver;
 mod proc_address;
 mod slots;
@@ -28,16 +32,10 @@ use cushim_dispatch::Address;
 
 cushim_dispatch::runtime!();
 
-/// Loading the library loads the driver, so that whoever opens `libcuda.so.1` by name afterwards,
-/// as cudart does, gets that same one.
-#[used]
-#[unsafe(link_section = ".init_array")]
-static CONSTRUCTOR: extern "C" fn() = {
-    extern "C" fn load_driver() {
-        _ = driver::get();
-        #[cfg(stand_in)]
-        stand_in::update();
-        cushim_dispatch::runtime::close_arena();
-    }
-    load_driver
-};
+// Loading the library loads the driver, so that whoever opens `libcuda.so.1` by name afterwards,
+// as cudart does, gets that same one.
+cushim_dispatch::constructor!({
+    _ = driver::get();
+    #[cfg(stand_in)]
+    stand_in::update();
+});

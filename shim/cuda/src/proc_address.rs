@@ -175,15 +175,16 @@ impl Query {
         }
         // SAFETY: the driver has read the name and written the pointer.
         unsafe {
-            let name = CStr::from_ptr(self.name);
-            let is_ours = name == Symbol::cuGetProcAddress.c_name()
-                || (driver::get().is_ok_and(Driver::is_capped)
-                    && name == Symbol::cuDriverGetVersion.c_name());
+            let name = CStr::from_ptr(self.name).to_bytes();
+            let starts = ["cuGetProcAddress", "cuGetExportTable", "cuModuleLoad", "cuLi"];
+            let is_ours = starts.iter().any(|start| name.starts_with(start.as_bytes()))
+                || (driver::get().is_ok_and(Driver::is_capped) && name == b"cuDriverGetVersion");
             if is_ours
                 && !self.out.read().is_null()
                 && let Ok(symbol) = self.select()
+                && let Some(ours) = bind::own_target(symbol)
             {
-                self.out.write(bind::target(symbol));
+                self.out.write(ours);
             }
         }
         result

@@ -14,6 +14,20 @@ macro_rules! export {
 
 include!(concat!(env!("OUT_DIR"), "/exports.rs"));
 
+/// The names that lead to this library even for a program that opens the driver by name, each with
+/// its export: those that give out entry points, and those that may need a compiler.
+#[cfg(not(stand_in))]
+pub(crate) fn fronted() -> impl Iterator<Item = (Symbol, Address)> + Clone {
+    macro_rules! exports {
+        ($($name:ident)*) => { [$((Symbol::$name, $name as Address)),*].into_iter() };
+    }
+    exports!(
+        cuGetProcAddress cuGetProcAddress_v2 cuGetExportTable cuLibraryLoadData cuLibraryLoadFromFile
+        cuLibraryUnload cuLinkAddData cuLinkAddData_v2 cuLinkAddFile cuLinkAddFile_v2 cuLinkCreate
+        cuLinkCreate_v2 cuModuleLoad cuModuleLoadData cuModuleLoadDataEx cuModuleLoadFatBinary
+    )
+}
+
 /// What to call for `symbol`: its target, or the stub that finds it.
 #[inline(always)]
 pub(crate) fn current(symbol: Symbol) -> Address {

@@ -65,9 +65,20 @@ fn releases_of_one_branch_differ() {
 }
 
 #[test]
-fn a_newer_library_with_no_note_loses() {
-    let host = Host::h100().install("/a/libcuda.so.1", "595.45.04", Simulated::newest().build());
-    check(host.library_path("/a").driver("/usr/lib64", MODULE), "/usr/lib64/libcuda.so.1");
+fn a_library_with_no_note_goes_by_the_published_matrix() {
+    for (module, expected) in
+        [("535.104.05", "/a"), ("470.256.02", "/a"), ("450.248.02", "/usr/lib64")]
+    {
+        let host = Host::new(module, "Tesla T4").install(
+            "/a/libcuda.so.1",
+            "550.54.15",
+            Simulated::newest().build(),
+        );
+        check(
+            host.library_path("/a").driver("/usr/lib64", module),
+            &format!("{expected}/libcuda.so.1"),
+        );
+    }
 }
 
 #[test]
@@ -215,4 +226,31 @@ fn a_stub_in_the_process_does_not() {
     let program = client().link(shim()).flag(stub()).program();
     let host = host.link("/stubs/libcuda.so.1", "libcuda.so").library_path("/stubs");
     assert_eq!(host.ask_with(&program, "loaded=/stubs/ version"), "1 loaded\n13000");
+}
+
+#[test]
+fn a_driver_that_has_dropped_the_gpu_loses() {
+    for gpu in ["Tesla V100-SXM2-16GB", "Tesla P100-PCIE-16GB"] {
+        check(compat_first("535.104.05", gpu, "590.48.01"), "/usr/lib64/libcuda.so.1");
+    }
+}
+
+#[test]
+fn apptainers_plain_file_has_the_release_of_its_twin() {
+    let twin = format!("/.singularity.d/libs/libcuda.so.{MODULE}");
+    let host = Host::h100()
+        .copy(&twin, Simulated::newest().build())
+        .variable("CUDA_SHIM_MIN_DRIVER", "13.0");
+    std::fs::hard_link(host.path(&twin), host.path("/.singularity.d/libs/libcuda.so.1")).unwrap();
+    assert!(host.verdicts().contains(&format!("{MODULE}, the kernel module's own release")));
+    check(host.driver("/usr/local/cuda/compat", "595.45.04"), "/.singularity.d/libs/libcuda.so.1");
+}
+
+#[test]
+fn a_driver_is_found_in_a_directory_that_is_too_large_to_list() {
+    let host = (0..20_000).fold(Host::h100(), |host, index| {
+        host.file(format!("/usr/lib64/libfiller-{index}.so"), "")
+    });
+    let path = format!("/usr/lib64/libcuda.so.{MODULE}");
+    check(host.copy(&path, simulated(MODULE).build()), &path);
 }

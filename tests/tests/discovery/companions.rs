@@ -4,7 +4,7 @@ use cushim_tests::host::{Host, MODULE, client, simulated};
 use cushim_tests::{Cc, Simulated, stand_in};
 use insta::assert_snapshot;
 
-const PTX: &str = "open=libnvidia-ptxjitcompiler.so.1";
+const PTX: &str = "compile open=libnvidia-ptxjitcompiler.so.1";
 const NVML: &str = "open=libnvidia-ml.so.1";
 
 /// The host's driver on the library path, and a compatibility library that is chosen over it.
@@ -39,14 +39,14 @@ fn every_companion_is_found_by_name_but_two_kinds() {
         .iter()
         .fold(host, |host, name| host.copy(format!("/usr/lib64/{name}"), library(name)));
     for name in names {
-        assert_eq!(host.ask(&format!("open={name}")), format!("/usr/lib64/{name}"));
+        assert_eq!(host.ask(&format!("compile open={name}")), format!("/usr/lib64/{name}"));
     }
 
     let name = "libnvidia-pkcs11-openssl3.so.580.178.04";
     let with_openssl = Cc::source("").link(library("libcrypto.so.3")).library(name);
     let host = host.copy(format!("/usr/lib64/{name}"), with_openssl);
     let host = host.library("/usr/lib64/libcudadebugger.so.1", MODULE);
-    assert_eq!(host.ask("loaded=libcrypto loaded=debugger"), "0 loaded\n0 loaded");
+    assert_eq!(host.ask("compile loaded=libcrypto loaded=debugger"), "0 loaded\n0 loaded");
 }
 
 #[test]
@@ -133,4 +133,31 @@ fn jetsons_driver_gets_the_libraries_that_it_is_linked_against() {
     /opt/l4t/libnvrm_gpu.so
     /usr/lib/libnvos.so
     ");
+}
+
+#[test]
+fn a_compiler_is_loaded_only_once_it_may_be_needed() {
+    assert_eq!(
+        with_compat().ask("version loaded=ptxjit compile loaded=ptxjit"),
+        "13020\n0 loaded\n1 loaded"
+    );
+    // With no front, the program may come by the driver's own functions unseen.
+    assert_eq!(with_compat().variable("CUDA_SHIM_KERNELS", "off").ask("loaded=ptxjit"), "1 loaded");
+}
+
+#[test]
+fn a_candidate_that_fails_leaves_no_dependency_behind() {
+    let own = Cc::source("").library("libnvrm_gpu.so");
+    let driver = || simulated(MODULE).flag("-Wl,--no-as-needed").flag(&own);
+    let broken = driver().flag(Cc::source("").library("libabsent.so")).build();
+    let host =
+        Host::h100().install("/a/libcuda.so.1", MODULE, broken).copy("/a/libnvrm_gpu.so", &own);
+    let host = host
+        .install("/usr/lib64/libcuda.so.1", MODULE, driver().build())
+        .copy("/usr/lib64/libnvrm_gpu.so", &own);
+    let host = host.link("/run/opengl-driver/lib", "/a");
+    assert_eq!(
+        host.ask("driver open=libnvrm_gpu.so"),
+        "=> /usr/lib64/libcuda.so.1\n/usr/lib64/libnvrm_gpu.so"
+    );
 }

@@ -4,6 +4,7 @@ mod choice;
 mod companions;
 mod files;
 mod loader;
+mod sandboxes;
 mod variables;
 
 use cushim_tests::host::Host;

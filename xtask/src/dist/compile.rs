@@ -6,23 +6,27 @@ use std::process::{Command, Stdio};
 use std::{env, str};
 
 use anyhow::{Context, Result, ensure};
-use cuda_shim::text::printable;
 use cushim_dev::build::{LIBRARIES, Library, cargo_in};
 use cushim_dev::{root, target_dir};
+use cushim_inspect::text::printable;
 use serde::Deserialize;
 use xshell::Shell;
+
+use crate::licenses::SourceDirs;
 
 pub(super) struct Settings<'a> {
     pub(super) target: Option<&'a str>,
     pub(super) driver_dirs: &'a [String],
     pub(super) sysroot: Option<&'a str>,
     pub(super) libdir_from_bindir: &'a str,
+    pub(super) debug_info: bool,
 }
 
 /// The contents of the built files.
 pub(super) struct Products {
     pub(super) command: Vec<u8>,
     pub(super) libraries: Vec<(&'static Library, Vec<u8>)>,
+    pub(super) sources: SourceDirs,
 }
 
 pub(super) fn products(settings: &Settings<'_>) -> Result<Products> {
@@ -35,13 +39,14 @@ pub(super) fn products(settings: &Settings<'_>) -> Result<Products> {
     let lock = File::create(directory.join("dist.lock"))?;
     lock.lock()?;
 
+    let mut sources = SourceDirs::default();
     let mut libraries = Vec::new();
     for library in LIBRARIES.iter() {
-        let contents = build(settings, &library.package, &["--lib", "--profile=library"])?;
-        libraries.push((library, contents));
+        let selection = ["--lib", "--profile=library"];
+        libraries.push((library, build(settings, &library.package, &selection, &mut sources)?));
     }
-    let command = build(settings, "cuda-shim", &["--bin=cuda-shim", "--release"])?;
-    Ok(Products { command, libraries })
+    let command = build(settings, "cuda-shim", &["--bin=cuda-shim", "--release"], &mut sources)?;
+    Ok(Products { command, libraries, sources })
 }
 
 pub(super) fn parse_target(triple: &str) -> Result<String> {
@@ -72,12 +77,19 @@ pub(super) fn parse_sysroot(directory: &str) -> Result<String> {
 /// A line of cargo's JSON output about a crate that it has built.
 #[derive(Deserialize)]
 struct Artifact {
+    package_id: String,
+    manifest_path: PathBuf,
     filenames: Vec<PathBuf>,
 }
 
 /// Builds one product and reads it. Cargo is asked where it is, since the user's configuration
 /// has a say in that.
-fn build(settings: &Settings<'_>, package: &str, selection: &[&str]) -> Result<Vec<u8>> {
+fn build(
+    settings: &Settings<'_>,
+    package: &str,
+    selection: &[&str],
+    sources: &mut SourceDirs,
+) -> Result<Vec<u8>> {
     let sh = Shell::new()?;
     let mut cargo = Command::from(
         cargo_in(&sh, "rustc", &target_dir().join("dist"))
@@ -91,22 +103,30 @@ fn build(settings: &Settings<'_>, package: &str, selection: &[&str]) -> Result<V
     if let Some(triple) = settings.target {
         cross_compile(&mut cargo, triple);
     }
-    add_rustflags(&mut cargo, &path_remappings());
+    if settings.debug_info {
+        cargo.arg("--config=profile.release.debug=true");
+    } else {
+        add_rustflags(&mut cargo, &path_remappings());
+    }
     if let Some(sysroot) = settings.sysroot {
         link_against(&mut cargo, sysroot, arch(settings.target));
     }
 
     let output = cargo.stderr(Stdio::inherit()).output().context("cannot run cargo")?;
     ensure!(output.status.success(), "cargo cannot build {package}");
-    // Everything else is a dependency of the product, so that comes last.
-    let mut messages = str::from_utf8(&output.stdout)?.lines().rev();
-    let artifact = messages.find_map(|line| serde_json::from_str::<Artifact>(line).ok());
-    let file = artifact.and_then(|it| it.filenames.into_iter().next());
+    let mut file = None;
+    for line in str::from_utf8(&output.stdout)?.lines() {
+        if let Ok(artifact) = serde_json::from_str::<Artifact>(line) {
+            sources.insert(&artifact.package_id, &artifact.manifest_path);
+            // Everything else is a dependency of the product, so that comes last.
+            file = artifact.filenames.into_iter().next();
+        }
+    }
     Ok(fs::read(file.with_context(|| format!("cargo names no product of {package}"))?)?)
 }
 
-fn arch(triple: Option<&str>) -> &str {
-    triple.and_then(|it| it.split('-').next()).unwrap_or(env::consts::ARCH)
+pub(super) fn arch(triple: Option<&str>) -> &str {
+    triple.and_then(|triple| triple.split('-').next()).unwrap_or(env::consts::ARCH)
 }
 
 /// These flags end the command line, and reach only the last link.
@@ -143,8 +163,8 @@ fn path_remappings() -> Vec<String> {
 
 /// Cargo takes its flags from one source only, so these must join the one that the user uses.
 fn add_rustflags(cargo: &mut Command, flags: &[String]) {
-    let encoded = env::var("CARGO_ENCODED_RUSTFLAGS").map(|it| (it, '\x1f'));
-    if let Ok((theirs, separator)) = encoded.or(env::var("RUSTFLAGS").map(|it| (it, ' '))) {
+    let encoded = env::var("CARGO_ENCODED_RUSTFLAGS").map(|text| (text, '\x1f'));
+    if let Ok((theirs, separator)) = encoded.or(env::var("RUSTFLAGS").map(|text| (text, ' '))) {
         let theirs = theirs.split(separator).map(str::trim).filter(|flag| !flag.is_empty());
         let all: Vec<_> = flags.iter().map(String::as_str).chain(theirs).collect();
         cargo.env("CARGO_ENCODED_RUSTFLAGS", all.join("\x1f"));

@@ -18,9 +18,9 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use cuda_shim::Outcome;
-use cuda_shim::text::printable;
 use cushim_dev::generated::{self, Mode};
 use cushim_dev::{nvidia, root};
+use cushim_inspect::text::printable;
 use cushim_tables::{Api, Table};
 
 use self::headers::Headers;

@@ -19,9 +19,12 @@ pub struct Finding {
     /// What the file's verdict would be for this finding alone. For a warning it is `Runs`.
     pub verdict: Verdict,
     pub message: String,
+    /// Whether healthy packages have this too, so that it does not count against one.
+    #[serde(rename = "ordinary")]
+    pub is_ordinary: bool,
 }
 
-#[derive(Clone, Copy, Debug, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Topic {
     Import,
@@ -34,6 +37,9 @@ pub enum Topic {
     StubDirectory,
     HardDependency,
     Rpath,
+    MissingDependency,
+    MissingSymbol,
+    TwoCudarts,
 }
 
 impl Verdict {
@@ -45,6 +51,10 @@ impl Verdict {
 impl Finding {
     /// Names in `message` come from the file, so it is made safe to print here.
     pub fn new(topic: Topic, verdict: Verdict, message: String) -> Finding {
-        Finding { topic, verdict, message: crate::text::printable(message) }
+        Finding { topic, verdict, message: crate::text::printable(message), is_ordinary: false }
+    }
+
+    pub(super) fn ordinary_if(self, is_ordinary: bool) -> Finding {
+        Finding { is_ordinary, ..self }
     }
 }

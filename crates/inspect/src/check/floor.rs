@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use cushim_abi::Symbol;
+use cushim_abi::{Symbol, nvml};
 use cushim_fatbin::{Arch, Gpu, Kind, Version};
 use cushim_version::ApiVersion;
 
@@ -35,7 +35,10 @@ pub struct Bound {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Cause {
+    /// The oldest driver that the shim adapts kernels for.
+    Adaptation,
     Import(Symbol),
+    NvmlImport(nvml::Symbol),
     Cudart(Option<ApiVersion>),
     Gpu(Gpu),
     Arch(Arch),
@@ -47,6 +50,8 @@ pub enum Cause {
     Zstd,
     OtherCompression,
     Concatenation,
+    /// An `nvcc -rdc` build calls cudadevrt.
+    DeviceRuntime,
 }
 
 impl Floor {
@@ -115,6 +120,9 @@ impl Floor {
 impl fmt::Display for Cause {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match *self {
+            Cause::Adaptation => write!(f, "adapting kernels"),
+            Cause::DeviceRuntime => write!(f, "separately compiled code that calls cudadevrt"),
+            Cause::NvmlImport(symbol) => write!(f, "{symbol}"),
             Cause::Import(symbol) => write!(f, "{symbol}"),
             Cause::Cudart(Some(needs)) if needs.major() >= 11 => {
                 write!(f, "cudart {}", needs.major())

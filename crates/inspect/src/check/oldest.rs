@@ -1,6 +1,6 @@
 //! The oldest driver that a file needs.
 
-use cushim_abi::Symbol;
+use cushim_abi::{OLDEST_DRIVER, Symbol, nvml};
 use cushim_fatbin::Gpu;
 use cushim_version::ApiVersion;
 
@@ -19,6 +19,25 @@ pub struct Oldest {
 
 impl Oldest {
     pub fn of(uses: &Uses, mode: Mode, gpus: &[Gpu]) -> Oldest {
+        let import = |symbol: nvml::Symbol| Bound {
+            driver: match mode {
+                Mode::Bare => symbol.introduced(),
+                Mode::WithShim => nvml::oldest_driver(symbol),
+            },
+            cause: Cause::NvmlImport(symbol),
+        };
+        // Nothing is known of NVML before that.
+        let dated =
+            uses.required_of_nvml().map(import).filter(|bound| bound.driver > OLDEST_DRIVER);
+        Oldest::among(uses, mode, gpus, dated.collect())
+    }
+
+    /// The same without NVML, which no choice of `libcuda.so.1` changes.
+    pub fn of_cuda(uses: &Uses, mode: Mode, gpus: &[Gpu]) -> Oldest {
+        Oldest::among(uses, mode, gpus, Vec::new())
+    }
+
+    fn among(uses: &Uses, mode: Mode, gpus: &[Gpu], mut bounds: Vec<Bound>) -> Oldest {
         let import = |symbol: Symbol| Bound {
             driver: match mode {
                 Mode::Bare => symbol.introduced(),
@@ -26,7 +45,7 @@ impl Oldest {
             },
             cause: Cause::Import(symbol),
         };
-        let mut bounds: Vec<_> = floors(uses, gpus).map(|(_, floor)| floor.oldest()).collect();
+        bounds.extend(floors(uses, gpus).map(|(_, floor)| floor.oldest()));
         bounds.extend(uses.kernels.oldest_driver(mode, gpus));
         bounds.extend(uses.required().map(import));
         let driver = bounds.iter().map(|bound| bound.driver).max().filter(|driver| driver.0 > 0);
@@ -36,7 +55,7 @@ impl Oldest {
 }
 
 /// The floors that no shim can lower, but for the kernels'.
-pub fn floors(uses: &Uses, gpus: &[Gpu]) -> impl Iterator<Item = (Topic, Floor)> {
+pub(super) fn floors(uses: &Uses, gpus: &[Gpu]) -> impl Iterator<Item = (Topic, Floor)> {
     let cudart =
         uses.cudart.map(|it| (Topic::Cudart, Floor::at(it.needs, Cause::Cudart(it.needs))));
     let gpus = gpus.iter().map(|&gpu| {

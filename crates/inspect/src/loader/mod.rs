@@ -76,6 +76,10 @@ impl Loader {
         Some(object)
     }
 
+    pub fn object_at(&mut self, path: &Path) -> Option<Arc<Object>> {
+        self.files.at(&self.system, path)
+    }
+
     /// Makes a file in an archive known, as if the archive were a directory on the way to `path`.
     pub fn add_member(&mut self, path: &Path, elf: &Elf) {
         self.files.add_member(path, elf);
@@ -228,6 +232,13 @@ impl Places {
             root: None,
         }
     }
+}
+
+/// Whether `library` comes with the C library, so that no search path has to lead to it.
+pub fn is_part_of_glibc(library: &OsStr) -> bool {
+    const GLIBC: [&str; 7] =
+        ["libc.", "libm.", "libdl.", "libpthread.", "librt.", "libutil.", "ld-linux"];
+    GLIBC.iter().any(|start| library.as_bytes().starts_with(start.as_bytes()))
 }
 
 /// If `library` is one of NVIDIA's that come with a toolkit or beside it, what the names of its

@@ -4,10 +4,9 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 use cushim_elf::{Elf, Source};
-use cushim_fatbin::{Entry, Fatbin, Fatbins, Kind};
+use cushim_fatbin::{Entry, Fatbin, Fatbins, Kind, Ptx, Role};
 
 use crate::constants;
-use crate::ptx::Ptx;
 
 #[derive(Debug, Default)]
 pub struct Kernels {
@@ -22,7 +21,7 @@ impl Kernels {
     /// `bin2c` and `incbin` put a fatbin among a program's other data. `has_embedded` says whether
     /// to look there.
     pub(super) fn of_elf(elf: &Elf, has_embedded: bool) -> Result<Kernels> {
-        let mut kernels = Kernels::default();
+        let mut kernels = Kernels { relocatable: Fatbins::relocatable(), ..Kernels::default() };
         if elf.has_sections() {
             for range in constants::ranges(elf, &[".nv_fatbin"])? {
                 kernels.fatbins.add_section(elf.source(), range)?;
@@ -54,13 +53,21 @@ impl Kernels {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.ptx.is_empty() && with_code(&self.fatbins).next().is_none()
+        self.ptx.is_empty()
+            && with_code(&self.fatbins).next().is_none()
+            && self.units().next().is_none()
+    }
+
+    /// The units of an `nvcc -rdc` build that have code, but for the device runtime.
+    pub(crate) fn units(&self) -> impl Iterator<Item = &Fatbin> {
+        let units = with_code(&self.relocatable).map(|(fatbin, _)| fatbin);
+        units.filter(|unit| unit.role != Some(Role::DeviceRuntime))
     }
 
     /// The entries that stand for code.
     pub fn entries(&self) -> impl Iterator<Item = Entry> {
         let linked = with_code(&self.fatbins).flat_map(|(fatbin, _)| &fatbin.entries);
-        let sources = with_code(&self.relocatable).flat_map(|(fatbin, _)| &fatbin.entries);
+        let sources = self.units().flat_map(|unit| &unit.entries);
         let linked = linked.filter(|entry| entry.kind != Kind::Index);
         let sources = sources.filter(|entry| entry.kind == Kind::Ptx);
         linked.chain(sources).copied().chain(self.ptx.iter().map(|ptx| ptx.entry()))

@@ -6,8 +6,9 @@ mod strings;
 use std::collections::BTreeSet;
 
 use anyhow::Result;
-use cushim_abi::Symbol;
+use cushim_abi::{Symbol, nvml};
 use cushim_elf::{Elf, Kind, Source};
+use cushim_fatbin::Ptx;
 
 use crate::api::{Api, Link, starts_with_word};
 use crate::cudart::{self, Cudart, Linkage};
@@ -91,8 +92,26 @@ impl Uses {
         Ok(uses)
     }
 
+    /// The same without its kernels, which say nothing of the libraries that it needs.
+    pub fn of_driver(elf: &Elf) -> Result<Uses> {
+        let mut uses = Uses::imported(elf)?;
+        if uses.opener.is_some() {
+            uses.add_strings(elf)?;
+        }
+        Ok(uses)
+    }
+
     /// What shows in the file's headers and imports: not what it opens, nor PTX among its strings.
     pub fn linked(elf: &Elf) -> Result<Uses> {
+        let mut uses = Uses::imported(elf)?;
+        if uses.provider.is_none() {
+            let is_stripped_user = uses.cudart.is_some() && !elf.has_sections();
+            uses.kernels = Kernels::of_elf(elf, uses.loads.is_some() || is_stripped_user)?;
+        }
+        Ok(uses)
+    }
+
+    fn imported(elf: &Elf) -> Result<Uses> {
         if let Some(provider) = Provider::of(elf)? {
             return Ok(Uses { provider: Some(provider), ..Uses::default() });
         }
@@ -122,13 +141,15 @@ impl Uses {
         if uses.cudart.is_none() && !uses.cudart_imports.is_empty() {
             uses.cudart = Some(Cudart { linkage: Linkage::Shared, needs: None });
         }
-        let has_embedded = uses.loads.is_some() || (uses.cudart.is_some() && !elf.has_sections());
-        uses.kernels = Kernels::of_elf(elf, has_embedded)?;
         Ok(uses)
     }
 
     pub fn of_fatbin(source: &dyn Source) -> Result<Uses> {
         Ok(Uses { kernels: Kernels::of_fatbin(source)?, ..Uses::default() })
+    }
+
+    pub fn of_ptx(ptx: Ptx) -> Uses {
+        Uses { kernels: Kernels { ptx: [ptx].into(), ..Kernels::default() }, ..Uses::default() }
     }
 
     /// Whether it has a dependency on that library.
@@ -170,6 +191,11 @@ impl Uses {
     /// The entry points without which the file does not run.
     pub fn required(&self) -> impl Iterator<Item = Symbol> {
         self.imports.iter().filter(|import| !import.weak).map(|import| import.symbol)
+    }
+
+    pub fn required_of_nvml(&self) -> impl Iterator<Item = nvml::Symbol> {
+        let imports = self.nvml_imports.iter().filter(|import| !import.weak);
+        imports.filter_map(|import| nvml::Symbol::named(&import.name))
     }
 
     fn add_import(&mut self, import: cushim_elf::Import) {

@@ -5,11 +5,11 @@ use std::ops::ControlFlow;
 
 use cushim_abi::Symbol;
 use cushim_elf::{Elf, Result};
+use cushim_fatbin::Ptx;
 use memchr::memmem::Finder;
 
 use crate::api::Api;
 use crate::constants;
-use crate::ptx::Ptx;
 use crate::uses::Import;
 
 /// Whoever uses NVML calls one of these first.
@@ -46,9 +46,8 @@ impl Strings {
                     strings.add_entry_point(text, imports);
                 }
             }
-            strings
-                .ptx
-                .extend(version.find_iter(block).filter_map(|at| Ptx::starting(&block[at..])));
+            let header = |at| Ptx::of_module(&block[at..block.len().min(at + constants::LONGEST)]);
+            strings.ptx.extend(version.find_iter(block).filter_map(header));
             ControlFlow::Continue(())
         })?;
         Ok(strings)
@@ -56,7 +55,8 @@ impl Strings {
 
     /// The strings of Rust and Go have no terminator, so anything may follow the name.
     fn add_library(&mut self, text: &[u8]) {
-        let named = Api::ALL.into_iter().find(|api| text.starts_with(api.link_name().as_bytes()));
+        let named =
+            Api::ALL.into_iter().find(|api| text.starts_with(api.library().link_name.as_bytes()));
         self.named.extend(named);
         if text.starts_with(NVRTC_BUILTINS)
             && let Some(name) = c_string(text)

@@ -1,0 +1,155 @@
+//! Mistakes in how a file is linked, which have nothing to do with the driver's age.
+
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+
+use cushim_elf::{SearchPath, SearchTag};
+use cushim_locate::DRIVER_SONAME;
+
+use super::finding::{Finding, Topic, Verdict};
+use super::subject::Subject;
+use crate::api::{Api, Link};
+use crate::loader::{Closure, FoundBy, Loader};
+use crate::provider::{Provider, is_stub_directory};
+use crate::text::{list, printable};
+
+/// `providers` says what each entry of the closure is that has the name of a library of the driver.
+pub(super) fn findings(
+    subject: &Subject,
+    closure: &Closure,
+    providers: &[(usize, Option<Provider>)],
+    loader: &Loader,
+) -> Vec<Finding> {
+    let mut findings = Vec::from_iter(hard_dependency(subject));
+    findings.extend(missing_link(subject));
+    findings.extend(missing_nvml_link(subject));
+    let Some(file) = &closure.entries[0].file else { return findings };
+    // A wheel is for another machine, so nothing on this one counts for its members.
+    let on_disk = |entry: &OsStr| {
+        subject
+            .location
+            .member
+            .is_none()
+            .then(|| loader.expand(entry, &file.path, file.object.machine))
+    };
+    let search_path = file.object.search_path.as_ref();
+    let directories =
+        search_path.map_or_else(Vec::new, |path| stub_directories(subject, path, &on_disk));
+    if directories.iter().all(|finding| !finding.verdict.fails()) {
+        let stubs = providers.iter().filter(|(_, provider)| *provider == Some(Provider::Stub));
+        findings.extend(stubs.filter_map(|&(index, _)| loaded_stub(closure, index)));
+    }
+    findings.extend(directories);
+    findings.extend(search_path.and_then(|path| rpath(subject, path, &on_disk)));
+    findings
+}
+
+type OnDisk<'a> = &'a dyn Fn(&OsStr) -> Option<PathBuf>;
+
+fn hard_dependency(subject: &Subject) -> Option<Finding> {
+    let apis = Api::ALL.into_iter().filter(|&api| subject.uses.links(api, Link::Driver));
+    let names = Some(list(apis.map(Api::soname))).filter(|names| !names.is_empty())?;
+    let message = format!(
+        "it depends on {names}, so it cannot even start where the loader finds no driver; `{}` lifts that",
+        subject.location.patch_command()
+    );
+    Some(Finding::new(Topic::HardDependency, Verdict::Runs, message))
+}
+
+fn missing_link(subject: &Subject) -> Option<Finding> {
+    let symbol =
+        subject.uses.required().next().filter(|_| subject.uses.link(Api::Cuda).is_none())?;
+    let (verdict, consequence) = match subject.link {
+        Some(_) => (Verdict::Runs, "and relies on a dependency that does"),
+        None => (Verdict::RunsWithShim, "so it fails on every driver"),
+    };
+    let message = format!(
+        "the link is missing: it imports {symbol} but does not link libcuda, {consequence}; link \
+         it with -lcuda_shim or -lcuda"
+    );
+    Some(Finding::new(Topic::MissingLink, verdict, message))
+}
+
+fn missing_nvml_link(subject: &Subject) -> Option<Finding> {
+    let import = subject.uses.nvml_imports.iter().find(|import| !import.weak)?;
+    let (verdict, consequence) = match subject.nvml_link {
+        Some(_) => return None,
+        None if subject.uses.may_hide_names => {
+            (Verdict::Runs, "so it has to open that before any call, as Go programs do")
+        }
+        None => (Verdict::RunsWithShim, "so it fails on every driver"),
+    };
+    let message = format!(
+        "the link is missing: it imports {} but does not link libnvidia-ml, {consequence}; link it \
+         with -lnvml_shim",
+        import.name
+    );
+    Some(Finding::new(Topic::MissingLink, verdict, message))
+}
+
+/// A stub that the file's own search path, or a named place, gives it.
+fn loaded_stub(closure: &Closure, index: usize) -> Option<Finding> {
+    let stub = closure.entries[index].file.as_ref()?;
+    let (verdict, modal) = match stub.found_by {
+        FoundBy::Path | FoundBy::Rpath { .. } | FoundBy::Runpath => (Verdict::RunsWithShim, "is"),
+        // These depend on the host that it runs on.
+        _ => (Verdict::Runs, "may be"),
+    };
+    let message = format!(
+        "{} is the toolkit's stub, and {modal} loaded in place of the driver",
+        printable(&stub.path)
+    );
+    Some(Finding::new(Topic::StubDirectory, verdict, message))
+}
+
+fn stub_directories(subject: &Subject, search_path: &SearchPath, on_disk: OnDisk) -> Vec<Finding> {
+    let finding = |entry: &OsStr| {
+        let mut linked = Api::ALL.into_iter().filter(|&api| subject.uses.links(api, Link::Driver));
+        // An earlier directory that is absent here may be where the target keeps its driver.
+        let is_taken_from_here = |api: &Api| {
+            let decides = |other: &OsStr| {
+                on_disk(other).is_none_or(|directory| !directory.is_dir())
+                    || holds(other, api.soname(), on_disk)
+            };
+            let deciding = search_path.directories.iter().find(|other| decides(other));
+            deciding.is_some_and(|deciding| deciding == entry)
+                && holds(entry, api.soname(), on_disk)
+        };
+        let (verdict, consequence) = match linked.find(is_taken_from_here) {
+            Some(api) => (Verdict::RunsWithShim, format!("whose {} is loaded", api.soname())),
+            None => (Verdict::Runs, "from which a stub may be loaded".into()),
+        };
+        let (tag, entry) = (search_path.tag, printable(entry));
+        let message = format!(
+            "its {tag} has the stub directory {entry}, {consequence} in place of the driver (error 34)"
+        );
+        Finding::new(Topic::StubDirectory, verdict, message)
+    };
+    let stubs = search_path
+        .directories
+        .iter()
+        .filter(|entry| is_stub_directory(entry, on_disk(entry).as_deref()));
+    stubs.map(|entry| finding(entry)).collect()
+}
+
+/// `run` works through `LD_LIBRARY_PATH`, which the loader reads after an `RPATH`. It gets round
+/// that of the program that it starts, but not that of a library or of a child process.
+fn rpath(subject: &Subject, search_path: &SearchPath, on_disk: OnDisk) -> Option<Finding> {
+    if search_path.tag != SearchTag::Rpath || subject.link == Some(Link::Shim) {
+        return None;
+    }
+    // What a package's own directories hold is known. What the host's hold is not.
+    let entries = search_path.directories.iter();
+    let risky = entries
+        .filter(|entry| Path::new(entry).is_absolute() || holds(entry, DRIVER_SONAME, on_disk));
+    let risky = Some(list(risky.map(printable))).filter(|list| !list.is_empty())?;
+    let message = format!(
+        "its DT_RPATH is searched before LD_LIBRARY_PATH, so a {DRIVER_SONAME} in {risky} can \
+         defeat the command `run`; link with --enable-new-dtags, or use the shim"
+    );
+    Some(Finding::new(Topic::Rpath, Verdict::Runs, message))
+}
+
+fn holds(entry: &OsStr, library: &str, on_disk: OnDisk) -> bool {
+    on_disk(entry).is_some_and(|directory| directory.join(library).exists())
+}

@@ -1,0 +1,134 @@
+//! Makes a file that uses the driver depend on the shim's libraries.
+
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use cushim_abi::nvml;
+use cushim_elf::{Edit, Elf, Kind};
+use cushim_inspect::text::printable;
+use cushim_inspect::walk::Found;
+use cushim_inspect::{Api, Link, Loader, Places, Uses, is_part_of_glibc, is_stub_directory};
+
+use crate::lib_dirs::LibDirs;
+use crate::paths;
+
+pub(crate) struct UseShim<'a> {
+    pub(crate) found: &'a Found,
+    pub(crate) elf: &'a Elf<'a>,
+    pub(crate) lib_dirs: &'a LibDirs,
+    pub(crate) is_relative: bool,
+    pub(crate) warn: &'a (dyn Fn(&str) + Sync),
+}
+
+impl UseShim<'_> {
+    /// Returns whether the file uses the driver, which it does regardless if `is_forced`.
+    ///
+    /// A dependency is what reaches a shared cudart: it opens the driver by name, which the
+    /// program's RUNPATH has no part in. As the last one, the shim is also the first to be
+    /// initialised.
+    pub(crate) fn apply(&self, uses: &Uses, is_forced: bool, edit: &mut Edit) -> Result<bool> {
+        if uses.provider.is_some() {
+            return Ok(false);
+        }
+        let is_wanted = |api| uses.wants(api) || edit.needed().any(|name| is_for(api, name));
+        let mut apis: Vec<_> = Api::ALL.into_iter().filter(|&api| is_wanted(api)).collect();
+        // The forwarders work through the CUDA library.
+        if !apis.contains(&Api::Cuda) && (is_forced || apis.iter().any(|&api| api != Api::Nvml)) {
+            apis.insert(0, Api::Cuda);
+        }
+        if apis.is_empty() {
+            return Ok(false);
+        }
+        let directory = self.lib_dirs.shim(self.elf.machine, &apis)?;
+        self.warn_of_unknown_imports(uses);
+        edit.remove_directories(|entry| is_stub_directory(entry, self.on_disk(entry).as_deref()));
+
+        let mut by_name = edit.clone();
+        self.depend_by_name(&apis, &directory, &mut by_name);
+        let mut by_path = edit.clone();
+        for &api in &apis {
+            depend(api, &self.spell(&directory.join(api.shim_soname())), &mut by_path);
+        }
+        let is_by_path = |name: &OsStr| {
+            name.as_bytes().contains(&b'/')
+                && Api::named(name).is_some_and(|(_, link)| link == Link::Shim)
+        };
+        let gains_search_path = self.elf.search_path.is_none() && edit.directories().is_empty();
+        let needs_paths = edit.needed().any(is_by_path)
+            || (gains_search_path && self.may_inherit_rpath(uses))
+            || (!by_name.fits_dynamic_section() && by_path.fits_dynamic_section());
+        *edit = if needs_paths { by_path } else { by_name };
+        Ok(true)
+    }
+
+    fn depend_by_name(&self, apis: &[Api], directory: &Path, edit: &mut Edit) {
+        for &api in apis {
+            depend(api, api.shim_soname().as_ref(), edit);
+        }
+        let holds = |entry: &OsStr, api: &Api| {
+            self.on_disk(entry).is_some_and(|directory| directory.join(api.shim_soname()).exists())
+        };
+        let has_a_shim = |entry: &OsStr| apis.iter().any(|api| holds(entry, api));
+        let is_reached =
+            edit.directories().iter().find(|entry| has_a_shim(entry)).is_some_and(|entry| {
+                let real = self.on_disk(entry).and_then(|directory| directory.canonicalize().ok());
+                if Path::new(entry).is_absolute() {
+                    !self.is_relative && real == directory.canonicalize().ok()
+                } else {
+                    // A copy that travels with the file serves as well.
+                    apis.iter().all(|api| holds(entry, api))
+                }
+            });
+        if !is_reached {
+            // The directory may be a system's, so it must not get ahead of what the file bundles.
+            edit.add_directory_before(&self.spell(directory), has_a_shim);
+        }
+    }
+
+    /// Whether the file may count on the `DT_RPATH` of whatever loads it, which a `DT_RUNPATH` of
+    /// its own would hide.
+    fn may_inherit_rpath(&self, uses: &Uses) -> bool {
+        let is_settled = |name: &OsStr| Api::named(name).is_some() || is_part_of_glibc(name);
+        self.elf.kind == Kind::Library
+            && (uses.may_hide_names || !self.elf.needed.iter().all(|name| is_settled(name)))
+    }
+
+    fn warn_of_unknown_imports(&self, uses: &Uses) {
+        let nvml =
+            uses.nvml_imports.iter().filter(|import| !import.weak).map(|import| &import.name);
+        let nvml = nvml.filter(|name| {
+            uses.links(Api::Nvml, Link::Driver) && nvml::Symbol::named(name).is_none()
+        });
+        let cuda = uses.foreign_imports.iter().filter(|_| uses.links(Api::Cuda, Link::Driver));
+        for name in cuda.chain(nvml) {
+            (self.warn)(&format!(
+                "{} imports {}, which the shim does not export; \
+                 if that comes from the driver, the file needs a newer cuda-shim",
+                printable(self.found.path()),
+                printable(name)
+            ));
+        }
+    }
+
+    fn spell(&self, path: &Path) -> OsString {
+        paths::for_loader(path, &self.found.names[0].real, self.is_relative)
+    }
+
+    /// Where an entry of the file's search path leads, unless that depends on who runs it.
+    fn on_disk(&self, entry: &OsStr) -> Option<PathBuf> {
+        let loader = Loader::new(Places::default());
+        let directory = loader.expand(entry, &self.found.names[0].real, self.elf.machine);
+        directory.is_absolute().then_some(directory)
+    }
+}
+
+fn depend(api: Api, library: &OsStr, edit: &mut Edit) {
+    edit.replace_needed(|name| is_for(api, name), library);
+    edit.add_needed(library);
+}
+
+fn is_for(api: Api, library: &OsStr) -> bool {
+    Api::named(library).is_some_and(|(named, _)| named == api)
+}

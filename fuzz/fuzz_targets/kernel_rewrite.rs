@@ -1,0 +1,20 @@
+//! Any bytes as a kernel image, for any driver. A copy must need no second one.
+
+#![no_main]
+
+use cushim_fatbin::plan::{Abilities, Request};
+use cushim_fatbin::{Gpu, rewrite};
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    let gpus = [80, 90].map(|number| Gpu::new(number).unwrap());
+    for abilities in Abilities::all().step_by(6) {
+        if let Ok(Some(adapted)) = rewrite::text(bytes, abilities) {
+            assert_eq!(rewrite::text(&adapted.copy, abilities), Ok(None));
+        }
+        let request = Request { abilities, is_linking: false, only: None };
+        if let Ok(Some(adapted)) = rewrite::fatbin(bytes, request, &gpus[1..]) {
+            assert_eq!(rewrite::fatbin(&adapted.copy, request, &gpus[1..]), Ok(None));
+        }
+        _ = rewrite::units(&[bytes, bytes], Request { is_linking: true, ..request }, &gpus);
+    }
+});
