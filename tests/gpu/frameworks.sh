@@ -94,6 +94,21 @@ check_cupy() { on_stand_in cupy cupy; }
 check_jax() { on_stand_in jax jax; }
 check_cuda_bindings() { on_stand_in cuda.bindings bindings; }
 
+# The same with the library that programs link. Preloading it stands for a dependency.
+linked() {
+    need_module "$1"
+    LD_PRELOAD=$prefix/lib/libcuda_shim.so.1 limited python3 "$here/frameworks.py" "$2"
+}
+
+check_linked_torch_compile() { linked torch compiled; }
+check_linked_torch_matmul() { linked torch matmul; }
+check_linked_torch_nccl() { linked torch nccl; }
+check_linked_torch_profiler() { linked torch profiler; }
+check_linked_triton() { linked triton triton; }
+check_linked_cupy() { linked cupy cupy; }
+check_linked_jax() { linked jax jax; }
+check_linked_cuda_bindings() { linked cuda.bindings bindings; }
+
 check_triton_direct() {
     need_module triton
     limited "$shim" run --direct -- python3 "$here/frameworks.py" triton

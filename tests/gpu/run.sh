@@ -5,7 +5,8 @@
 #
 # PREFIX is the output of `cargo xtask dist`; the GPU's machine needs a C compiler but no cargo.
 # COMPAT_DIR holds forward-compatibility library 595 and its companions, for the variants that the
-# host's driver lacks. Logs are kept if LOG_DIR is set.
+# host's driver lacks. KERNELS_DIR holds outputs of kernels/build.sh, each named after its toolkit.
+# Logs are kept if LOG_DIR is set.
 set -u
 
 if (($# < 1 || $# > 2)) || [[ ! -e $1/lib/libcuda_shim.so ]]; then
@@ -52,6 +53,16 @@ if [[ -n $compat ]]; then
     echo "== Adapters, on the compatibility library"
     CUDA_SHIM_DRIVER=$compat "$here/adapters/run.sh" "$prefix" "$logs/adapters-compat" || failed=1
 fi
+
+echo "== Kernels"
+if [[ -n ${KERNELS_DIR:-} ]]; then
+    "$here/kernels/run.sh" "$prefix" "$KERNELS_DIR"/13.* "$KERNELS_DIR"/12.* || failed=1
+else
+    echo "SKIP: KERNELS_DIR is not set"
+fi
+
+echo "== The rest of the driver"
+"$here/rest/run.sh" "$prefix" || failed=1
 
 echo "== Frameworks"
 "$here/frameworks.sh" "$@" || failed=1

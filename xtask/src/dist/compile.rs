@@ -104,7 +104,7 @@ fn build(
         cross_compile(&mut cargo, triple);
     }
     if settings.debug_info {
-        cargo.arg("--config=profile.release.debug=true");
+        cargo.args(["--config=profile.release.debug=true", "--config=profile.library.strip=false"]);
     } else {
         add_rustflags(&mut cargo, &path_remappings());
     }
