@@ -55,7 +55,7 @@ fn row(&Adapter { symbol, through, optional, refuses, note, proof }: &Adapter) -
     let optional: Vec<_> = optional.iter().map(|symbol| format!("`{symbol}`")).collect();
     let optional = match optional.len() {
         0 => String::new(),
-        1..4 => format!("; at times {}", optional.join(", ")),
+        1..6 => format!("; at times {}", optional.join(", ")),
         _ => "; the call for each other type of node".to_owned(),
     };
     let note = if note.is_empty() { String::new() } else { format!(" ({note})") };

@@ -19,34 +19,42 @@ use cushim_locate::companions::Companion;
 
 use super::environment::{can_be_on_library_path, variable};
 
-/// The target of each name.
 #[derive(Default, Hash)]
-pub(super) struct Links(BTreeMap<OsString, PathBuf>);
+pub(super) struct Links {
+    targets: BTreeMap<OsString, PathBuf>,
+    /// Whether one is for a library that this command's own loader would miss.
+    pub(super) are_vital: bool,
+}
 
 impl Links {
     pub(super) fn add(&mut self, name: &[u8], target: &[u8]) {
-        self.0.insert(OsString::from_vec(name.into()), OsString::from_vec(target.into()).into());
+        self.insert(name, target);
+        self.are_vital = true;
     }
 
-    /// Returns whether it was added.
+    /// Returns whether it was added. The program may have a loader of its own, as Nix's do, so the
+    /// system's cache and directories do not count.
     pub(super) fn add_if_off_the_path(&mut self, host: &Host, library: &Companion) -> bool {
-        let is_needed = !library.is_on_the_path(host);
+        let is_needed = !library.is_on_every_path(host);
         if is_needed {
-            self.add(&library.name, &library.path);
+            self.insert(&library.name, &library.path);
+            // Most hosts lack a name without a version, and most programs never ask for one.
+            self.are_vital |= !library.name.ends_with(b".so") && !library.is_on_the_path(host);
         }
         is_needed
     }
 
-    pub(super) fn has_only(&self, name: &str) -> bool {
-        self.0.keys().all(|key| key == name)
-    }
-
     pub(super) fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.targets.is_empty()
     }
 
     pub(super) fn directory(&self) -> Result<PathBuf> {
         directory(self)
+    }
+
+    fn insert(&mut self, name: &[u8], target: &[u8]) {
+        self.targets
+            .insert(OsString::from_vec(name.into()), OsString::from_vec(target.into()).into());
     }
 }
 
@@ -84,7 +92,7 @@ fn ensure_in(parent: &Path, links: &Links) -> Result<PathBuf> {
     DirBuilder::new().recursive(true).mode(0o755).create(&directory)?;
 
     // Each link appears whole and is the same whoever makes it, so runs need no lock.
-    for (name, target) in &links.0 {
+    for (name, target) in &links.targets {
         let link = directory.join(name);
         match symlink(target, &link) {
             Err(error) if error.kind() == io::ErrorKind::AlreadyExists => ensure!(

@@ -128,9 +128,7 @@ fn prepare_shim(
         }
         Some(Some(_)) | None => {}
     }
-    // Most hosts lack only that name, and most programs never ask for it.
-    let is_vital = !links.has_only(NVML.link_name);
-    let warn = |error| is_vital.then(|| eprintln!("warning: {error:#}"));
+    let warn = |error| links.are_vital.then(|| eprintln!("warning: {error:#}"));
     let links = (!links.is_empty()).then(|| links.directory().map_err(warn).ok()).flatten();
     let directories: Vec<_> = [&*directory].into_iter().chain(links.as_deref()).collect();
     environment::prepend_directories(command, &directories)?;

@@ -203,7 +203,12 @@ pub static ADAPTERS: &[Adapter] = &[
     // Executable graphs.
     adapt(S::cuGraphInstantiateWithFlags, &[S::cuGraphInstantiate_v2]).refusing("any flag"),
     adapt(S::cuGraphInstantiateWithParams, &[S::cuGraphInstantiateWithFlags])
-        .sometimes(&[S::cuGraphUpload, S::cuGraphExecDestroy, S::cuGraphGetEdges])
+        .sometimes(&[
+            S::cuGraphUpload,
+            S::cuThreadExchangeStreamCaptureMode,
+            S::cuGraphExecDestroy,
+            S::cuGraphGetEdges,
+        ])
         .refusing("device launch; upload before 11.1; node priorities before 11.7"),
     adapt(S::cuGraphExecUpdate_v2, &[S::cuGraphExecUpdate])
         .noting("why an update failed is the old call's diagnosis, and `errorFromNode` is null"),

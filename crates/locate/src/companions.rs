@@ -314,6 +314,12 @@ impl Companion {
         self.is_found(host, host.common_path())
     }
 
+    /// The same, for a loader that has another cache and other defaults than this process's.
+    pub fn is_on_every_path(&self, host: &Host) -> bool {
+        let directories = host.common_path().directories.clone();
+        self.is_found(host, &SearchPath { directories, defaults: &[] })
+    }
+
     fn is_found(&self, host: &Host, search_path: &SearchPath) -> bool {
         find_by_loader(host, search_path, &self.name).is_some_and(|(_, id)| id == self.id)
     }

@@ -8,7 +8,7 @@ use cushim_locate::process::report;
 use crate::driver::{self, Driver};
 use crate::slots::SLOTS;
 use crate::sys::{CUDA_ERROR_NOT_SUPPORTED, CUresult};
-use crate::{Address, adapters, kernels, no_driver};
+use crate::{Address, adapters, cap, kernels, no_driver};
 
 /// Called by the resolver with the index that a lazy stub gave it.
 pub(crate) extern "C" fn first_use(index: u32) -> Address {
@@ -46,7 +46,7 @@ fn choose(driver: Option<&Driver>, symbol: Symbol) -> Option<Address> {
         (Symbol::cuGetProcAddress | Symbol::cuGetProcAddress_v2, _) => adapters::address(symbol),
         (_, None) => Some(no_driver::target(symbol)),
         (Symbol::cuDriverGetVersion, Some(driver)) if driver.is_capped() => {
-            Some(driver::capped_version as Address)
+            Some(cap::capped_version as Address)
         }
         #[cfg(stand_in)]
         (Symbol::cuInit, Some(_)) => Some(crate::stand_in::init as Address),

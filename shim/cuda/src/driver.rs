@@ -11,13 +11,13 @@ use cushim_locate::{Host, Loaded, process};
 use cushim_version::ApiVersion;
 
 use crate::Address;
-use crate::sys::{CUDA_ERROR_NOT_SUPPORTED, CUDA_SUCCESS, CUresult};
+use crate::sys::{CUDA_ERROR_NOT_SUPPORTED, CUresult};
 
 pub(crate) struct Driver {
     pub(crate) loaded: Loaded,
     pub(crate) exports: Exports,
     /// `CUDA_SHIM_MAX_DRIVER`.
-    cap: Option<ApiVersion>,
+    pub(crate) cap: Option<ApiVersion>,
     /// Zero until the driver has been asked.
     version: AtomicU32,
     has_compilers: AtomicBool,
@@ -141,34 +141,18 @@ impl Driver {
             unsafe { self.ask_version((&raw mut version).cast()) };
             self.version.store(version, Ordering::Relaxed);
         }
-        ApiVersion(version)
+        self.cap.map_or(ApiVersion(version), |cap| cap.min(ApiVersion(version)))
     }
 
     /// # Safety
     ///
     /// `version` is null or valid.
-    unsafe fn ask_version(&self, version: *mut c_int) -> CUresult {
+    pub(crate) unsafe fn ask_version(&self, version: *mut c_int) -> CUresult {
         type GetVersion = unsafe extern "C" fn(*mut c_int) -> CUresult;
         let Some(function) = self.exports.find(Symbol::cuDriverGetVersion.c_name()) else {
             return CUDA_ERROR_NOT_SUPPORTED;
         };
-        // SAFETY: that is the function's prototype, and it has written `version` if it succeeds.
-        unsafe {
-            let result = mem::transmute::<Address, GetVersion>(function)(version);
-            if let (CUDA_SUCCESS, Some(cap)) = (result, self.cap) {
-                *version = (*version).min(cap.0.cast_signed());
-            }
-            result
-        }
+        // SAFETY: that is the function's prototype, and `version` is null or valid.
+        unsafe { mem::transmute::<Address, GetVersion>(function)(version) }
     }
-}
-
-/// `cuDriverGetVersion` under `CUDA_SHIM_MAX_DRIVER`.
-///
-/// # Safety
-///
-/// `version` is null or valid.
-pub(crate) unsafe extern "C" fn capped_version(version: *mut c_int) -> CUresult {
-    // SAFETY: it is null or valid.
-    get().map_or(CUDA_ERROR_NOT_SUPPORTED, |driver| unsafe { driver.ask_version(version) })
 }

@@ -16,6 +16,7 @@ extern crate alloc;
 
 mod adapters;
 mod bind;
+mod cap;
 mod control;
 mod driver;
 #[cfg(not(stand_in))]

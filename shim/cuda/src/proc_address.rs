@@ -11,7 +11,7 @@ use cushim_version::ApiVersion;
 
 use crate::driver::{self, Driver};
 use crate::sys::*;
-use crate::{Address, bind};
+use crate::{Address, bind, cap};
 
 type Status = CUdriverProcAddressQueryResult;
 type First = prototype::cuGetProcAddress;
@@ -38,6 +38,7 @@ pub(crate) unsafe fn first_form(
     flags: u64,
 ) -> CUresult {
     let query = Query { name, out, version, flags };
+    cap::note_query(name, query.version());
     // SAFETY: the API asks for a C string and a valid pointer, and `First` is this prototype.
     unsafe {
         if let Some(native) = query.for_driver(Symbol::cuGetProcAddress) {
@@ -66,6 +67,7 @@ pub(crate) unsafe fn second_form(
     status: *mut Status,
 ) -> CUresult {
     let query = Query { name, out, version, flags };
+    cap::note_query(name, query.version());
     // SAFETY: the API asks for a C string and valid pointers, of which `status` may be null.
     // `Second` is this prototype.
     unsafe {
@@ -177,10 +179,12 @@ impl Query {
         unsafe {
             let name = CStr::from_ptr(self.name).to_bytes();
             let starts = ["cuGetProcAddress", "cuGetExportTable", "cuModuleLoad", "cuLi"];
-            let is_ours = starts.iter().any(|start| name.starts_with(start.as_bytes()))
-                || (driver::get().is_ok_and(Driver::is_capped) && name == b"cuDriverGetVersion");
-            if is_ours
-                && !self.out.read().is_null()
+            if self.out.read().is_null() {
+                return result;
+            }
+            if name == b"cuDriverGetVersion" && driver::get().is_ok_and(Driver::is_capped) {
+                self.out.write(cap::version_function(self.name));
+            } else if starts.iter().any(|start| name.starts_with(start.as_bytes()))
                 && let Ok(symbol) = self.select()
                 && let Some(ours) = bind::own_target(symbol)
             {

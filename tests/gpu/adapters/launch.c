@@ -65,6 +65,7 @@ SCENARIO(S(cuLaunchHostFunc_v2)) {
     SHOW(run(gpu.stream, count_call, &calls, 7));
     REFUSED_BEFORE(13020, run(gpu.stream, count_call, &calls, CU_HOST_TASK_SPINWAIT));
     SHOW(run(gpu.stream, count_call, &calls, CU_HOST_TASK_BLOCKING));
+    close_bystander();
     OK(cuCtxSynchronize());
     SHOW(calls);
     ASSERT_EQ(GOES_TO_PER_THREAD(run(NULL, count_call, &calls, 0)), IS_PER_THREAD);

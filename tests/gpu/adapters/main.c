@@ -20,25 +20,19 @@ const char KERNELS[] =
 
 static CUstream bystander;
 static bool is_bystander_open;
-static long long ruined;
 
 void open_bystander(void) {
-    ruined = 0;
     is_bystander_open = bystander && !cuStreamBeginCapture_v2(bystander, CU_STREAM_CAPTURE_MODE_GLOBAL);
 }
 
-/* The helpers that wait for the GPU call this first, as no capture survives them. */
-static void close_bystander(void) {
+bool close_bystander(void) {
     CUgraph graph;
-    if (!is_bystander_open) return;
+    if (!is_bystander_open) return true;
     is_bystander_open = false;
-    if (cuStreamEndCapture(bystander, &graph) == CUDA_SUCCESS) cuGraphDestroy(graph);
-    else ruined = 1000000000;
+    return !cuStreamEndCapture(bystander, &graph) && !cuGraphDestroy(graph);
 }
 
 void show(const char *file, int line, const char *expression, long long value) {
-    close_bystander();
-    value += ruined;
     /* A line in a loop or a helper is told apart by how often it has been shown. */
     static const char *scenario;
     static unsigned char times[1000];

@@ -17,6 +17,7 @@ static int query(CUdeviceptr memory, CUmem_range_attribute attribute) {
 }
 
 static int prefetched_to(CUdeviceptr memory) {
+    close_bystander();
     OK(cuCtxSynchronize());
     return query(memory, CU_MEM_RANGE_ATTRIBUTE_LAST_PREFETCH_LOCATION);
 }

@@ -34,10 +34,18 @@ struct scenario {
     static void run_##symbol(void)
 
 /* Prints the value of an expression. With BESIDE_CAPTURE set, a capture in global mode is open on
- * another stream meanwhile, and a billion is added if it is ruined. */
+ * another stream meanwhile. If that is ruined, a billion is added to the value of a second try. */
 #define SHOW(expression)                                                                           \
-    (open_bystander(), show(__FILE_NAME__, __LINE__, #expression, (long long)(expression)))
+    do {                                                                                           \
+        long long value_, ruined_ = 0;                                                             \
+        open_bystander();                                                                          \
+        while (value_ = (long long)(expression), !close_bystander()) ruined_ = 1000000000;         \
+        show(__FILE_NAME__, __LINE__, #expression, value_ + ruined_);                              \
+    } while (0)
 void open_bystander(void);
+/* False if it was open and is ruined. No capture survives a wait for the GPU, so helpers that wait
+ * call this first. */
+bool close_bystander(void);
 void show(const char *file, int line, const char *expression, long long value);
 
 /* Checks that a call is refused on drivers older than `driver`. On others it is not made. */

@@ -14,6 +14,7 @@ SCENARIO(cuEventElapsedTime_v2) {
     OK(cuEventRecord(untimed, gpu.stream));
     SHOW(cuEventElapsedTime_v2(&time, start, end));
     release();
+    close_bystander();
     OK(cuCtxSynchronize());
     SHOW(cuEventElapsedTime_v2(&time, start, untimed));
     SHOW(cuEventElapsedTime_v2(&time, NULL, end));

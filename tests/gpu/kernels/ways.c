@@ -59,14 +59,12 @@ int main(int argc, char **argv) {
     TRY(from_module, cuModuleLoadDataEx(&module, image, 0, NULL, NULL));
     if (type == CU_JIT_INPUT_FATBINARY) {
         TRY(from_module, cuModuleLoadFatBinary(&module, image));
-        TRY(from_module, cuModuleLoadData(&module, &wrapper));
+        TRY(from_library, cuLibraryLoadData(&library, &wrapper, NULL, NULL, 0, NULL, NULL, 0));
     }
     TRY(from_library, cuLibraryLoadFromFile(&library, argv[1], NULL, NULL, 0, NULL, NULL, 0));
     TRY(from_library, cuLibraryLoadData(&library, image, NULL, NULL, 0, &preserved, (void *[]){(void *)1}, 1));
-    if (argc == 2) {
-        TRY(from_linker, cuLinkAddFile(state, type, argv[1], 0, NULL, NULL));
-        TRY(from_linker, cuLinkAddData(state, type, image, size + 1, "answer", 0, NULL, NULL));
-    }
+    TRY(from_linker, cuLinkAddFile(state, type, argv[1], 0, NULL, NULL));
+    TRY(from_linker, cuLinkAddData(state, type, image, size + 1, "answer", 0, NULL, NULL));
     if (!failures) puts("right");
     return failures;
 }

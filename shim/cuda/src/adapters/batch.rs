@@ -8,7 +8,7 @@ use core::{iter, ptr};
 use cushim_abi::{Route, Symbol};
 
 use super::memory::{device_of, without_device_error};
-use super::stream::{LEGACY_STREAM, explicit, require_no_capture};
+use super::stream::{LEGACY_STREAM, beside_captures, explicit, require_no_capture};
 use super::{INVALID, REFUSED, array, once_initialized, put};
 use crate::driver;
 use crate::sys::*;
@@ -162,22 +162,12 @@ unsafe fn copy_each(
     CUDA_SUCCESS
 }
 
-/// Waits for `stream`. A capture in global mode forbids that on every other stream too, and is
-/// ruined by the attempt, unless this thread is in relaxed mode.
-///
 /// # Safety
 ///
 /// `stream` is a handle that the driver may be given.
 unsafe fn wait(call: impl row::cuMemcpyBatchAsync, stream: CUstream) -> CUresult {
-    let mut mode = CU_STREAM_CAPTURE_MODE_RELAXED;
-    // SAFETY: the driver may be given `stream`, and `mode` is a local.
-    unsafe {
-        attempt!(call.cuThreadExchangeStreamCaptureMode(&mut mode));
-        let waited = call.cuStreamSynchronize(stream);
-        let restored = call.cuThreadExchangeStreamCaptureMode(&mut mode);
-        attempt!(waited);
-        restored
-    }
+    // SAFETY: the driver may be given `stream`.
+    beside_captures(call, || unsafe { call.cuStreamSynchronize(stream) })
 }
 
 fn is_valid(attributes: &CUmemcpyAttributes) -> bool {

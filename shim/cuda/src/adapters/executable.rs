@@ -6,6 +6,7 @@ use core::ptr;
 use cushim_abi::Symbol;
 use cushim_version::ApiVersion;
 
+use super::stream::beside_captures;
 use super::{INVALID, REFUSED, is_available};
 use crate::driver;
 use crate::sys::*;
@@ -56,7 +57,9 @@ pub(super) unsafe fn cuGraphInstantiateWithParams(
         let mut result = call.cuGraphInstantiateWithFlags(executable, graph, flags & !UPLOAD);
         match result {
             CUDA_SUCCESS if flags & UPLOAD != 0 => {
-                result = call.cuGraphUpload(*executable, (*params).hUploadStream);
+                result = beside_captures(call, || {
+                    call.cuGraphUpload(*executable, (*params).hUploadStream)
+                });
                 if result != CUDA_SUCCESS {
                     call.cuGraphExecDestroy(executable.replace(ptr::null_mut()));
                 }

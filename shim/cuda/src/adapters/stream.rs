@@ -19,6 +19,21 @@ pub(super) fn explicit(call: impl Caller, stream: CUstream) -> CUstream {
     if call.is_per_thread() && stream.is_null() { PER_THREAD_STREAM } else { stream }
 }
 
+/// Makes a call that a capture in global mode forbids on every other stream too, and is ruined by,
+/// unless this thread is in relaxed mode.
+pub(super) fn beside_captures(
+    call: impl calls::cuThreadExchangeStreamCaptureMode,
+    work: impl FnOnce() -> CUresult,
+) -> CUresult {
+    let mut mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+    // SAFETY: the pointer is to a local.
+    let mut exchange = || unsafe { call.cuThreadExchangeStreamCaptureMode(&mut mode) };
+    attempt!(exchange());
+    let (result, restored) = (work(), exchange());
+    attempt!(result);
+    restored
+}
+
 /// Refuses a stream that is being captured, for entry points that a capture treats differently
 /// from the older calls.
 ///
