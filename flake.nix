@@ -1,7 +1,7 @@
 {
   description = "The missing loader for NVIDIA's CUDA driver";
 
-  inputs.nixpkgs.url = "github:NixOS/nixpkgs/nixos-25.11";
+  inputs.nixpkgs.url = "github:NixOS/nixpkgs/nixos-26.05";
 
   outputs =
     { self, nixpkgs }:
@@ -29,12 +29,9 @@
         };
       });
 
-      checks = forEachSystem (pkgs: {
-        package = pkgs.cuda-shim;
-        hook = pkgs.callPackage ./nix/checks/hook.nix { };
-        link = pkgs.callPackage ./nix/checks/link.nix { };
-        recipe = pkgs.callPackage ./nix/checks/recipe.nix { };
-      });
+      checks = forEachSystem (pkgs: { package = pkgs.cuda-shim; } // pkgs.cuda-shim.tests);
+
+      formatter = forEachSystem (pkgs: pkgs.nixfmt-tree);
 
       devShells = forEachSystem (pkgs: {
         default = pkgs.callPackage ./nix/shell.nix { };

@@ -11,7 +11,7 @@ makeSetupHook {
   substitutions = {
     command = lib.getExe cuda-shim;
     # A hook is a native input, so the patched files run on what is, from here, the target platform.
-    libdir = "${targetPackages.cuda-shim or cuda-shim}/lib";
+    libdir = "${lib.getLib (targetPackages.cuda-shim or cuda-shim)}/lib";
   };
 
   meta = {

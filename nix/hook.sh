@@ -4,8 +4,8 @@
 cudaShimPatch() {
     [[ -z ${dontUseCudaShim-} ]] || return 0
 
-    local output
-    local -a paths=() flags=()
+    local output package
+    local -a paths=() flags=() libraries=() toolkit=()
     for output in $(getAllOutputNames); do
         if [[ $output != debug && -d ${!output} ]]; then
             paths+=("${!output}")
@@ -14,6 +14,12 @@ cudaShimPatch() {
     ((${#paths[@]})) || return 0
 
     concatTo flags cudaShimFlags
+    concatTo libraries cudaShimLibraries
+    concatTo toolkit cudaShimToolkit
+    ((${#libraries[@]} + ${#toolkit[@]} == 0)) || flags+=(--recipe=auto)
+    for package in "${libraries[@]}"; do flags+=("--lib-dir=$package/lib"); done
+    for package in "${toolkit[@]}"; do flags+=("--toolkit=$package"); done
+
     @command@ patch --use-shim "${flags[@]}" --lib-dir @libdir@ -- "${paths[@]}"
 }
 

@@ -1,14 +1,24 @@
 {
   lib,
   stdenv,
+  callPackage,
   rustPlatform,
   rustc,
   versionCheckHook,
+  # Further directories to look for the driver in, such as "${addDriverRunpath.driverLink}/lib".
+  driverDirs ? [ ],
 }:
 
 rustPlatform.buildRustPackage {
   pname = "cuda-shim";
   inherit ((lib.importTOML ../Cargo.toml).workspace.package) version;
+
+  outputs = [
+    "out"
+    "lib"
+    "dev"
+    "man"
+  ];
 
   src = lib.fileset.toSource {
     root = ../.;
@@ -29,21 +39,41 @@ rustPlatform.buildRustPackage {
 
   cargoLock.lockFile = ../Cargo.lock;
 
-  # `dist` builds what it installs, the libraries with a cargo profile of their own.
-  dontBuild = true;
+  # `dist` builds the libraries with a cargo profile of their own, and lays out every output.
+  buildPhase = ''
+    runHook preBuild
+
+    CARGO_BUILD_JOBS=$NIX_BUILD_CORES cargo xtask dist \
+      --destdir staged \
+      --prefix "$out" \
+      --libdir "$lib/lib" \
+      --dev-prefix "$dev" \
+      --mandir "$man/share/man" \
+      --target ${stdenv.hostPlatform.rust.rustcTarget} \
+      ${lib.escapeShellArgs (map (directory: "--driver-dir=${directory}") driverDirs)}
+
+    runHook postBuild
+  '';
+
+  # The other tests drive the host's compilers and loader. `passthru.tests` use the installed files.
+  checkPhase = ''
+    runHook preCheck
+
+    cargo test --frozen --jobs "$NIX_BUILD_CORES" --lib \
+      --package cushim-{abi,fatbin,locate,tables,version}
+
+    runHook postCheck
+  '';
 
   installPhase = ''
     runHook preInstall
 
-    CARGO_BUILD_JOBS=$NIX_BUILD_CORES cargo xtask dist \
-      --prefix "$out" \
-      --target ${stdenv.hostPlatform.rust.rustcTarget}
+    for output in $(getAllOutputNames); do
+      cp -a "staged''${!output}" "''${!output}"
+    done
 
     runHook postInstall
   '';
-
-  # The test suite drives the host's compilers and loader. The flake's checks use the installed files.
-  doCheck = false;
 
   doInstallCheck = true;
   nativeInstallCheckInputs = [ versionCheckHook ];
@@ -53,6 +83,13 @@ rustPlatform.buildRustPackage {
     rustc.unwrapped
     stdenv.cc.cc
   ];
+
+  passthru.tests = {
+    hook = callPackage ./checks/hook.nix { };
+    link = callPackage ./checks/link.nix { };
+    python = callPackage ./checks/python.nix { };
+    recipe = callPackage ./checks/recipe.nix { };
+  };
 
   meta = {
     description = "Loader that lets one CUDA build run on any host's driver";
@@ -64,6 +101,7 @@ rustPlatform.buildRustPackage {
     pkgConfigModules = [
       "cuda-shim"
       "cuda-shim-headers"
+      "nvml-shim"
     ];
     platforms = [
       "aarch64-linux"

@@ -9,7 +9,7 @@ runHook() {
     for hook in "${!hooks}"; do "$hook"; done
 }
 
-getAllOutputNames() { echo out; }
+getAllOutputNames() { echo $outputs; }
 
 concatTo() {
     local -n target=$1
@@ -22,10 +22,8 @@ for input in ${nativeBuildInputs-} ${nativeInstallCheckInputs-}; do
     PATH=$input/bin:$PATH
     [[ ! -f $input/nix-support/setup-hook ]] || source "$input/nix-support/setup-hook"
 done
-for input in ${buildInputs-}; do
-    LDFLAGS+=" -Wl,-rpath,$input/lib"
-    PKG_CONFIG_PATH+=:$input/lib/pkgconfig
-done
+for input in ${libraryInputs-}; do LDFLAGS+=" -Wl,-rpath,$input/lib"; done
+for input in ${buildInputs-}; do PKG_CONFIG_PATH+=:$input/lib/pkgconfig; done
 
 if [[ -n ${buildCommand-} ]]; then
     eval "$buildCommand"
@@ -42,7 +40,7 @@ fi
 eval "${installPhase-make install $makeFlags}"
 
 runHook preFixup
-find "$out" -type f -executable -exec strip --strip-debug {} +
+for output in $outputs; do find "${!output}" -type f -executable -exec strip --strip-debug {} +; done
 runHook postFixup
 
 [[ -z ${doInstallCheck-} ]] || eval "${installCheckPhase-runHook preInstallCheck}"

@@ -12,14 +12,21 @@ let
   mkDerivation =
     attrs:
     derivation (
-      removeAttrs attrs [ "meta" ]
+      removeAttrs attrs [
+        "meta"
+        "passthru"
+      ]
       // {
         inherit system;
         name = attrs.name or "${attrs.pname}-${attrs.version}";
+        outputs = attrs.outputs or [ "out" ];
+        buildInputs = map lib.getDev (attrs.buildInputs or [ ]);
+        libraryInputs = map lib.getLib (attrs.buildInputs or [ ]);
         builder = "/usr/bin/bash";
         args = [ ./builder.sh ];
       }
     )
+    // attrs.passthru or { }
     // {
       meta = attrs.meta or { };
       overrideAttrs = change: mkDerivation (attrs // change attrs);
@@ -89,6 +96,6 @@ let
     };
   }
   // lib.genAttrs [ "cargo" "clippy" "rustfmt" ] (hostTool "/rust/bin")
-  // lib.genAttrs [ "cmake" "pkg-config" "shellcheck" ] (hostTool "/usr/bin");
+  // lib.genAttrs [ "cmake" "nixfmt-tree" "pkg-config" "python3" "shellcheck" ] (hostTool "/usr/bin");
 in
 pkgs

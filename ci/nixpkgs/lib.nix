@@ -7,6 +7,8 @@ rec {
         value = valueOf name;
       }) names
     );
+  escapeShellArgs = words: toString (map (word: "'${word}'") words);
+  getDev = package: package.dev or package;
   getExe = package: "${package}/bin/${package.meta.mainProgram}";
   getLib = package: package.lib or package;
   importTOML = path: fromTOML (builtins.readFile path);

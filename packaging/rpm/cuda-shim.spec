@@ -2,24 +2,111 @@
 %global __provides_exclude ^libcuda\\.so
 %global __requires_exclude ^libcuda\\.so
 
+# Written by `cargo xtask licenses`.
+%global command_license (Apache-2.0 OR Apache-2.0 WITH LLVM-exception OR MIT) AND (Apache-2.0 OR CC0-1.0 OR MIT-0) AND (Apache-2.0 OR MIT) AND (MIT OR Unlicense) AND ISC AND MIT AND Zlib
+%global command_crates %{expand:
+Provides:       bundled(crate(aho-corasick)) = 1.1.5
+Provides:       bundled(crate(anstream)) = 1.0.1
+Provides:       bundled(crate(anstyle)) = 1.0.15
+Provides:       bundled(crate(anstyle-parse)) = 1.0.1
+Provides:       bundled(crate(anstyle-query)) = 1.1.6
+Provides:       bundled(crate(anyhow)) = 1.0.105
+Provides:       bundled(crate(bitflags)) = 2.13.2
+Provides:       bundled(crate(bstr)) = 1.14.0
+Provides:       bundled(crate(cfg-if)) = 1.0.5
+Provides:       bundled(crate(clap)) = 4.6.10
+Provides:       bundled(crate(clap_builder)) = 4.6.10
+Provides:       bundled(crate(clap_lex)) = 1.1.2
+Provides:       bundled(crate(colorchoice)) = 1.0.6
+Provides:       bundled(crate(constant_time_eq)) = 0.6.2
+Provides:       bundled(crate(crc32fast)) = 1.5.6
+Provides:       bundled(crate(equivalent)) = 1.0.3
+Provides:       bundled(crate(errno)) = 0.3.15
+Provides:       bundled(crate(fastrand)) = 2.5.0
+Provides:       bundled(crate(flate2)) = 1.1.11
+Provides:       bundled(crate(foldhash)) = 0.2.0
+Provides:       bundled(crate(getrandom)) = 0.4.4
+Provides:       bundled(crate(globset)) = 0.4.22
+Provides:       bundled(crate(goblin)) = 0.10.7
+Provides:       bundled(crate(hashbrown)) = 0.17.2
+Provides:       bundled(crate(indexmap)) = 2.15.0
+Provides:       bundled(crate(is_terminal_polyfill)) = 1.70.2
+Provides:       bundled(crate(itoa)) = 1.0.19
+Provides:       bundled(crate(libc)) = 0.2.192
+Provides:       bundled(crate(libloading)) = 0.9.1
+Provides:       bundled(crate(linux-raw-sys)) = 0.12.1
+Provides:       bundled(crate(log)) = 0.4.35
+Provides:       bundled(crate(lz4_flex)) = 0.14.2
+Provides:       bundled(crate(memchr)) = 2.8.4
+Provides:       bundled(crate(once_cell)) = 1.21.4
+Provides:       bundled(crate(plain)) = 0.2.3
+Provides:       bundled(crate(regex-automata)) = 0.4.19
+Provides:       bundled(crate(regex-syntax)) = 0.8.12
+Provides:       bundled(crate(rustix)) = 1.1.7
+Provides:       bundled(crate(same-file)) = 1.0.6
+Provides:       bundled(crate(scroll)) = 0.13.0
+Provides:       bundled(crate(semver)) = 1.0.28
+Provides:       bundled(crate(serde)) = 1.0.230
+Provides:       bundled(crate(serde_core)) = 1.0.230
+Provides:       bundled(crate(serde_json)) = 1.0.157
+Provides:       bundled(crate(serde_spanned)) = 1.1.3
+Provides:       bundled(crate(strsim)) = 0.11.1
+Provides:       bundled(crate(tempfile)) = 3.27.0
+Provides:       bundled(crate(thiserror)) = 2.0.24
+Provides:       bundled(crate(toml)) = 1.2.3
+Provides:       bundled(crate(toml_datetime)) = 1.1.3
+Provides:       bundled(crate(toml_parser)) = 1.1.7
+Provides:       bundled(crate(toml_writer)) = 1.2.0
+Provides:       bundled(crate(typed-path)) = 0.13.0
+Provides:       bundled(crate(utf8parse)) = 0.2.2
+Provides:       bundled(crate(walkdir)) = 2.5.1
+Provides:       bundled(crate(winnow)) = 1.0.5
+Provides:       bundled(crate(zeroize)) = 1.9.2
+Provides:       bundled(crate(zip)) = 9.10.1
+Provides:       bundled(crate(zlib-rs)) = 0.6.10
+Provides:       bundled(crate(zmij)) = 1.0.23
+Provides:       bundled(crate(zrip)) = 0.8.31
+Provides:       bundled(crate(zrip-core)) = 0.14.5
+Provides:       bundled(crate(zrip-decode)) = 0.8.23
+Provides:       bundled(crate(zrip-encode)) = 0.10.8
+}
+%global libs_license (Apache-2.0 OR Apache-2.0 WITH LLVM-exception OR MIT) AND (Apache-2.0 OR MIT) AND (MIT OR Unlicense) AND MIT
+%global libs_crates %{expand:
+Provides:       bundled(crate(bitflags)) = 2.13.2
+Provides:       bundled(crate(errno)) = 0.3.15
+Provides:       bundled(crate(libc)) = 0.2.192
+Provides:       bundled(crate(linux-raw-sys)) = 0.12.1
+Provides:       bundled(crate(lz4_flex)) = 0.14.2
+Provides:       bundled(crate(memchr)) = 2.8.4
+Provides:       bundled(crate(rustix)) = 1.1.7
+Provides:       bundled(crate(zrip)) = 0.8.31
+Provides:       bundled(crate(zrip-core)) = 0.14.5
+Provides:       bundled(crate(zrip-decode)) = 0.8.23
+Provides:       bundled(crate(zrip-encode)) = 0.10.8
+}
+# End of what is written.
+
 Name:           cuda-shim
 Version:        0.2.0
 Release:        1%{?dist}
 Summary:        Loader for NVIDIA's CUDA driver
-License:        MIT OR Apache-2.0
+License:        %{command_license}
 Source0:        %{name}-%{version}.tar.gz
 ExclusiveArch:  x86_64 aarch64
 
 BuildRequires:  cargo >= 1.89
 BuildRequires:  gcc
 Requires:       %{name}-libs%{?_isa} = %{version}-%{release}
+%{command_crates}
 
 %description
 The command that explains a host's CUDA drivers, checks whether binaries will
 run on a driver, and patches or runs them to use the shim.
 
 %package libs
-Summary:        Shared library of %{name}
+Summary:        Shared libraries of %{name}
+License:        %{libs_license}
+%{libs_crates}
 
 %description libs
 A program that links against this library in place of the driver starts on any
@@ -28,6 +115,7 @@ are older than its toolkit. It neither holds nor needs a driver.
 
 %package devel
 Summary:        Development files of %{name}
+License:        Apache-2.0 OR MIT
 Requires:       %{name}-libs%{?_isa} = %{version}-%{release}
 
 %description devel
@@ -38,10 +126,14 @@ builds where there is no CUDA toolkit.
 %autosetup
 
 %build
+export CARGO_NET_OFFLINE=true
+cargo xtask dist --destdir staged --prefix %{_prefix} --libdir %{_libdir} --debug-info
+mv staged%{_datadir}/doc/cuda-shim/third-party-licenses.txt .
+rm -r staged%{_datadir}/doc
 
 %install
-export CARGO_NET_OFFLINE=true
-cargo xtask dist --destdir %{buildroot} --prefix %{_prefix} --libdir %{_libdir}
+mkdir -p %{buildroot}
+cp -a staged/. %{buildroot}
 
 %files
 %{_bindir}/cuda-shim
@@ -53,16 +145,17 @@ cargo xtask dist --destdir %{buildroot} --prefix %{_prefix} --libdir %{_libdir}
 %{_mandir}/man1/cuda-shim*.1*
 
 %files libs
-%license LICENSE-APACHE LICENSE-MIT
-%{_libdir}/libcuda_shim.so.1
+%license LICENSE-APACHE LICENSE-MIT third-party-licenses.txt
+%{_libdir}/lib*_shim.so.1
 
 %files devel
 %{_includedir}/cuda_shim.h
 %{_includedir}/cuda-shim/
-%{_libdir}/libcuda_shim.so
+%{_libdir}/lib*_shim.so
 %{_libdir}/cmake/CudaShim/
 %{_libdir}/pkgconfig/cuda-shim.pc
 %{_libdir}/pkgconfig/cuda-shim-headers.pc
+%{_libdir}/pkgconfig/nvml-shim.pc
 
 %changelog
 * Fri Dec 25 2026 The cuda-shim project - 0.2.0-1

@@ -26,7 +26,8 @@ struct answer {
 static struct answer ask(int is_real, const char *name, int version, int flags) {
     struct answer it = {&driver, &driver};
     CUdriverProcAddressQueryResult status = 77;
-    it.result = (is_real ? real_second : cuGetProcAddress_v2)(name, &it.function, version, flags, &status);
+    /* Driver 470 has only the first form. */
+    if (real_second) it.result = (is_real ? real_second : cuGetProcAddress_v2)(name, &it.function, version, flags, &status);
     it.first_result = (is_real ? real_first : cuGetProcAddress)(name, &it.first_function, version, flags);
     it.status = status;
     return it;

@@ -70,6 +70,11 @@ fn the_end_to_end_tests_pass() {
 }
 
 #[test]
+fn the_real_driver_535_is_served() {
+    check_under_qemu(Command::new(env::current_exe().unwrap()).arg("old_drivers::"));
+}
+
+#[test]
 fn nvidias_cudart_finds_the_driver() {
     let inner = ["--ignored", "--exact", "aarch64::cudart_under_qemu"];
     check_under_qemu(Command::new(env::current_exe().unwrap()).args(inner));

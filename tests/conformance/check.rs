@@ -68,7 +68,7 @@ fn a_default_program_needs_its_runtimes_driver_and_its_ptxs() {
     lab.tool("strip", ["app"]);
     check(&lab, "app --driver 12.9", "will-not-run", "cudart 13 needs driver 13.0");
     check(&lab, "app --driver 13.0 --gpu sm_75", "runs", "");
-    check(&lab, "app --driver 13.0 --gpu sm_90", "will-not-run", "PTX 9.2 needs driver 13.2");
+    check(&lab, "app --driver 13.0 --gpu sm_90", "runs-with-shim", "PTX 9.2 needs driver 13.2");
     check(&lab, "app --driver 13.2 --gpu sm_90", "runs", "");
 
     // The program exits with cudart's error: 35 for too old a driver, 100 for no device.
@@ -102,7 +102,7 @@ fn separately_compiled_code_keeps_its_ptx() {
     Nvcc::twelve().compile(&lab, "app", "-rdc=true -arch=sm_80");
     compare_with_cuobjdump(&lab, "app");
     check(&lab, "app --driver 12.9 --gpu sm_90", "runs", "");
-    check(&lab, "app --driver 12.8 --gpu sm_90", "will-not-run", "PTX 8.8");
+    check(&lab, "app --driver 12.8 --gpu sm_90", "runs-with-shim", "PTX 8.8");
 }
 
 /// With no kernel, nothing but cudart itself tells its version.

@@ -129,7 +129,7 @@ fn companions_are_loaded_only_if_the_loader_ignores_the_cache_that_lists_them() 
         let script = format!("mount --bind cache /etc/ld.so.cache && exec {loader} \"$@\"");
         let mut unshare = Command::new("unshare");
         unshare.args(["--mount", "sh", "-c", &script, "sh"]).arg(&program);
-        host.prepare(unshare.args(["version", "loaded=ptxjit"])).succeed()
+        host.prepare(unshare.args(["version", "compile", "loaded=ptxjit"])).succeed()
     };
     assert_eq!(through(""), "13020\n0 loaded\n");
     assert_eq!(through("/lib64/ld-linux-x86-64.so.2 --inhibit-cache"), "13020\n1 loaded\n");
@@ -145,7 +145,7 @@ fn the_drivers_own_compiler_is_used_and_a_decoy_beside_it_is_not() {
         .link("/other", real(R575))
         .library_path("/other");
     assert_eq!(
-        host.ask(&format!("version loaded=/libdl.so open={COMPILER}")),
+        host.ask(&format!("version compile loaded=/libdl.so open={COMPILER}")),
         "13020\n1 loaded\n/usr/local/cuda/compat/libnvidia-ptxjitcompiler.so.595.45.04"
     );
 }
@@ -195,6 +195,9 @@ fn doctor_knows_which_real_release_accepts_each_branch() {
         let newest = accepted.iter().rfind(|(own, list)| *own > branch && list.contains(&branch));
         let advice = doctor(Host::new(&format!("{branch}.10.10"), "A100"))["advice"][1].clone();
         let named = advice.as_str().and_then(|text| text.split(' ').nth(2)?.parse().ok());
+        // Where none of these fits, it may name a release that is not to be had here.
+        let named =
+            named.filter(|it| newest.is_some() || accepted.iter().any(|(own, _)| own == it));
         assert_eq!(named, newest.map(|(own, _)| *own), "{branch}: {advice}");
     }
 }

@@ -9,6 +9,8 @@ use std::sync::LazyLock;
 use cushim_dev::{root, target_dir};
 use cushim_tests::Finish;
 
+const GUIDES: [&str; 4] = ["linking", "nix", "packagers", "packaging"];
+
 /// The shell commands under a heading of a page.
 pub(crate) fn commands(page: &str, heading: &str) -> String {
     code(page, heading, "sh")
@@ -67,7 +69,15 @@ impl Script {
     /// Its stdout. It panics unless the script succeeds.
     #[track_caller]
     pub(crate) fn run(mut self) -> String {
-        self.0.finish_without_time_limit().stdout_of_success()
+        let output = self.0.finish_without_time_limit().stdout_of_success();
+        let texts = self.0.get_args().chain(self.0.get_envs().filter_map(|(_, value)| value));
+        let texts: String = texts.map(OsStr::to_string_lossy).collect();
+        for (page, heading, commands) in sections_with_commands() {
+            if texts.contains(&commands) {
+                fs::write(receipt(page, &heading), "").unwrap();
+            }
+        }
+        output
     }
 }
 
@@ -105,12 +115,23 @@ pub(crate) fn fetch_crates() {
     LazyLock::force(&FETCHED);
 }
 
+/// Each section of the guides that has commands: its page, its heading, and those.
+fn sections_with_commands() -> impl Iterator<Item = (&'static str, String, String)> {
+    GUIDES.into_iter().flat_map(|page| {
+        let sections = sections(page).into_iter().filter(|(_, text)| text.contains("```sh\n"));
+        sections.map(move |(heading, _)| (page, heading.clone(), commands(page, &heading)))
+    })
+}
+
+/// The file that says that a section's commands have succeeded.
+fn receipt(page: &str, heading: &str) -> PathBuf {
+    kept("receipts").join(format!("{page}: {heading}"))
+}
+
 #[test]
-fn every_section_with_commands_has_a_test() {
-    let tests = Script::new(root(), "find tests/conformance -name '*.rs' -exec cat {} +").run();
-    for page in ["linking", "nix", "packaging"] {
-        for (heading, _) in sections(page).iter().filter(|(_, text)| text.contains("```")) {
-            assert!(tests.contains(&format!("{heading:?}")), "docs/{page}.md: {heading}");
-        }
+#[ignore = "`cargo xtask conformance` runs it after all the others"]
+fn every_section_with_commands_has_run() {
+    for (page, heading, _) in sections_with_commands() {
+        assert!(receipt(page, &heading).exists(), "no test has run `{heading}` of docs/{page}.md");
     }
 }

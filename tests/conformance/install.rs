@@ -2,15 +2,16 @@
 
 pub(crate) mod binaries;
 mod linking;
+mod wheel;
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
-use cushim_dev::{download, root};
+use cushim_dev::{debian, download, root};
 use cushim_tests::host::{self, Host, MODULE};
-use cushim_tests::{Finish, Simulated, command};
+use cushim_tests::{Cc, Finish, Simulated, command};
 use walkdir::WalkDir;
 
 use crate::guide::{Script, checkout, commands, scratch};
@@ -173,7 +174,7 @@ fn a_build_for_the_glibc_floor_runs_on_it() {
 }
 
 #[test]
-fn cargo_install_gives_a_command_that_finds_the_library_or_says_how_to_get_it() {
+fn cargo_install_gives_a_command_that_runs_a_program() {
     let (source, prefix) = (checkout("cargo-install-source"), scratch("cargo-install"));
     // Cargo takes what it once built from an address to be fresh, so each tree gets its own.
     let tree = Script::new(&source, "git rev-parse HEAD^{tree}").run();
@@ -182,7 +183,7 @@ fn cargo_install_gives_a_command_that_finds_the_library_or_says_how_to_get_it() 
 
     // A debug build shares its dependencies with the packages' xtask.
     let debug = r#"cargo() { command cargo "$@" --debug; }"#;
-    Script::new(&prefix, &format!("{debug}\n{}", commands("linking", "The command alone")))
+    Script::new(&prefix, &format!("{debug}\n{}", commands("linking", "With cargo install")))
         .in_copy()
         .env("URL", format!("file://{}", repository.display()))
         .env("CARGO_INSTALL_ROOT", &prefix)
@@ -191,10 +192,17 @@ fn cargo_install_gives_a_command_that_finds_the_library_or_says_how_to_get_it() 
 
     let cli = prefix.join("bin/cuda-shim");
     assert!(command(&cli).args(["header", "--ctk", "13.0"]).succeed().contains("cuCtxCreate_v4"));
-    let refused = command(&cli).args(["run", "--", "/usr/bin/env"]).finish();
-    assert_eq!(refused.status.code(), Some(2), "{refused:?}");
-    assert!(refused.stderr.contains("cargo xtask dist --prefix"), "{refused:?}");
+    check_runs_on_a_real_driver(&cli);
+}
 
-    std::os::unix::fs::symlink(cushim_tests::libdir(), prefix.join("lib")).unwrap();
-    check_runs_with_stand_in(&cli, cushim_tests::libdir());
+/// The driver is off the loader's path, and the program is linked to its name.
+#[track_caller]
+pub(crate) fn check_runs_on_a_real_driver(cli: &Path) {
+    let source = r#"#include "client.h"
+        int main(void) { int version; OK(cuDriverGetVersion(&version)); printf("%d", version); }"#;
+    let program = Cc::source(source).flag(cushim_tests::stand_in()).program();
+    let home = tempfile::tempdir().unwrap();
+    let mut run = command(cli);
+    run.env("HOME", home.path()).env("CUDA_SHIM_DRIVER", debian::driver(535, "x86_64").unwrap());
+    assert_eq!(run.args(["run", "--"]).arg(program).succeed(), "12020");
 }

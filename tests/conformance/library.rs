@@ -20,7 +20,8 @@ fn adapters_fail_as_the_real_entry_points_do_before_init() {
         let call = call_with_zeros(symbol);
         format!(
             r#"OK(cushim_route_of("{symbol}", &route));
-               if (route != CUSHIM_ROUTE_UNAVAILABLE) {{ printf("{symbol} %d\n", {call}); }}"#
+               if (route != CUSHIM_ROUTE_UNAVAILABLE) {{ printf("{symbol} %d\n", {call}); }}
+               else {{ puts("{symbol} unavailable"); }}"#
         )
     });
     let source = format!(
@@ -40,9 +41,12 @@ fn adapters_fail_as_the_real_entry_points_do_before_init() {
         Symbol::all().map(Symbol::introduced).filter(|it| it.major() >= 11).collect::<BTreeSet<_>>()
     {
         let capped = run(cap);
-        let different: Vec<_> =
-            capped.lines().filter(|&it| !native.lines().any(|line| line == it)).collect();
-        assert!(different.is_empty(), "under {cap}: {different:?}");
+        let name = |line: &str| line.split(' ').next().unwrap().to_owned();
+        let is_available = |line: &&str| !capped.contains(&format!("{} unavailable\n", name(line)));
+        let [native, capped] =
+            [&native, &capped].map(|it| Vec::from_iter(it.lines().filter(is_available)));
+        assert!(native.len() > 10, "under {cap}: {native:?}");
+        assert_eq!(capped, native, "under {cap}");
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod aarch64;
 mod check;
+mod closure;
 mod discovery;
 mod gencode;
 mod guide;
@@ -13,8 +14,11 @@ mod nix;
 mod nvcc;
 mod nvml;
 mod old_drivers;
+mod packagers;
 mod packages;
 mod patch;
+mod python;
+mod recipes;
 mod run;
 mod tables;
 mod video;

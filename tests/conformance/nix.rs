@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 use std::{env, fs};
 
-use cushim_dev::{download, root};
+use cushim_dev::{debian, download, root};
 
 use crate::guide::{Script, checkout, code, commands, fetch_crates, kept, scratch};
 
@@ -69,7 +69,9 @@ fn the_example_runs_and_its_closure_is_the_shim_alone() {
     assert_eq!(output, "driver 0.0: CUDA_ERROR_NO_DEVICE\n");
 
     let closure = nix(flake(), "nix path-info --recursive .#example | cut -d- -f2- | sort");
-    assert_eq!(closure, concat!("cuda-shim-", env!("CARGO_PKG_VERSION"), "\ndevices-1.0\n"));
+    assert_eq!(closure, concat!("cuda-shim-", env!("CARGO_PKG_VERSION"), "-lib\ndevices-1.0\n"));
+    let size = nix(flake(), "nix path-info --closure-size .#example | cut -f2");
+    assert!(size.trim().parse::<u32>().unwrap() < 2_000_000, "{size}");
 }
 
 #[test]
@@ -90,8 +92,26 @@ fn the_checks_the_rebuild_the_shell_and_the_linters_pass() {
 
 #[test]
 fn the_aarch64_package_evaluates() {
-    let output = nix(flake(), "nix eval --raw .#packages.aarch64-linux.cuda-shim.installPhase");
+    let output = nix(flake(), "nix eval --raw .#packages.aarch64-linux.cuda-shim.buildPhase");
     assert!(output.contains("--target aarch64-unknown-linux-gnu"), "{output}");
+}
+
+#[test]
+fn driver_directories_reach_the_build() {
+    let evaluate = r#"
+        nix eval --raw --impure --expr "
+            let
+              flake = builtins.getFlake \"git+file://$PWD\";
+              inherit (flake.inputs.nixpkgs.legacyPackages.x86_64-linux) callPackage;
+            in (callPackage ./nix/package.nix { driverDirs = [ \"/opt/compat\" ]; }).buildPhase""#;
+    assert!(nix(flake(), evaluate).contains("'--driver-dir=/opt/compat'"));
+}
+
+#[test]
+fn a_program_of_the_store_reaches_a_real_driver() {
+    let driver = debian::driver(535, "x86_64").unwrap();
+    let output = nix(flake(), &format!("CUDA_SHIM_DRIVER={driver:?} nix run .#example"));
+    assert_eq!(output, "driver 12.2: CUDA_ERROR_NO_DEVICE\n");
 }
 
 #[test]

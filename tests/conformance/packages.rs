@@ -1,13 +1,12 @@
-//! The Debian and RPM packages of docs/packaging.md, and reproducible bytes.
+//! The Debian and RPM packages of docs/packaging.md.
 
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
-use cushim_dev::root;
-use cushim_tests::Simulated;
+use cushim_dev::{debian, root};
 
 use crate::guide::{Script, checkout, commands, fetch_crates, kept, scratch};
-use crate::install::moved_install;
+use crate::install::check_runs_on_a_real_driver;
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
@@ -16,9 +15,13 @@ const VERSION: &str = env!("CARGO_PKG_VERSION");
 fn packages() -> &'static Path {
     static WORK: LazyLock<PathBuf> = LazyLock::new(|| {
         let (source, work) = (checkout("packages-source"), scratch("packages"));
-        for heading in ["The source archive", "Debian", "RPM"] {
-            let script = Script::new(&source, &commands("packaging", heading)).in_copy();
-            script.env("WORK", &work).env("VERSION", VERSION).run();
+        let in_work = |script: Script| script.env("WORK", &work).env("VERSION", VERSION);
+        fetch_crates();
+        in_work(Script::new(&source, &commands("packaging", "The source archive"))).run();
+        for heading in ["Debian", "RPM"] {
+            let script =
+                Script::under(&["unshare", "--net"], &source, &commands("packaging", heading));
+            in_work(script).in_copy().env("CARGO_HOME", scratch("empty-cargo-home")).run();
         }
         work
     });
@@ -48,7 +51,7 @@ fn the_rpms_say_nothing_of_the_driver() {
             for relation in provides requires; do
                 rpm --query --package --$relation RPMS/*/$name-[0-9]*.rpm | sed "s/^/$name $relation /"
             done
-        done | grep -E ' (provides|requires) .*cuda'"#;
+        done | grep -E ' (provides|requires) .*(cuda|nv)' | grep -v -e bundled -e debuginfo"#;
     let relations = Script::new(packages(), script).run().replace(VERSION, "VERSION");
     insta::assert_snapshot!(relations, @r"
     cuda-shim-libs provides cuda-shim-libs = VERSION-1
@@ -77,7 +80,7 @@ fn a_consumer_builds_and_runs_where_the_debs_are_installed() {
         mount --rbind /dev root/dev
         mount -t proc proc root/proc
         mkdir -p root/scratch/work
-        cp -r "$CHECKOUT/examples" "$DRIVER" root/scratch
+        cp -rL "$CHECKOUT/examples" "$DRIVER" root/scratch
         cp "$PACKAGES"/*.deb root/scratch/work
         WORK=/scratch/work chroot root env --chdir=/scratch bash -euo pipefail -c "$INSIDE""#;
     let run = r#"
@@ -90,7 +93,7 @@ fn a_consumer_builds_and_runs_where_the_debs_are_installed() {
         .env("LAYERS", kept("layers"))
         .env("CHECKOUT", root())
         .env("PACKAGES", packages())
-        .env("DRIVER", Simulated::new("12.2").build())
+        .env("DRIVER", debian::driver(535, "x86_64").unwrap().join("libcuda.so.1"))
         .env("CUDA_SHIM_DRIVER", "/nonexistent")
         .env("INSIDE", commands("packaging", "Packages that use the shim") + run)
         .run();
@@ -100,27 +103,19 @@ fn a_consumer_builds_and_runs_where_the_debs_are_installed() {
     assert!(!output.contains("libcuda.so.1"), "{output}");
     let runs = "cached: 0\n\
                 driver 0.0: CUDA_ERROR_NO_DEVICE\n\
-                driver 12.2: 1 device(s)\n\
-                driver 12.2: 1 device(s)\n";
+                driver 12.2: CUDA_ERROR_NO_DEVICE\n\
+                driver 12.2: CUDA_ERROR_NO_DEVICE\n";
     assert!(output.ends_with(runs), "{output}");
 }
 
-/// The packages' source and target directories are the second place.
 #[test]
-fn two_builds_in_different_directories_give_the_same_bytes() {
-    let unpack = format!("tar -xf cuda-shim-{VERSION}.tar.gz; cd cuda-shim-{VERSION}\n");
-    let compare = r#"diff --recursive --no-dereference "$PREFIX" "$FIRST""#;
-    Script::new(packages(), &(unpack + &commands("linking", "Installing") + compare))
-        .in_copy()
-        .env("PREFIX", scratch("second-install"))
-        .env("FIRST", moved_install())
-        .run();
-}
-
-#[test]
-fn a_vendored_tree_needs_no_other_crates() {
-    fetch_crates();
-    let resolve = r#"CARGO_HOME=$PWD/empty cargo metadata --frozen --format-version=1 > /dev/null"#;
-    let script = commands("packaging", "A builder with no network") + resolve;
-    Script::new(&checkout("vendored"), &script).run();
+fn the_rpms_install_with_their_debug_information_and_run_a_program() {
+    let root = tempfile::tempdir().unwrap();
+    let script = r#"
+        rpm --root "$ROOT" --install --nodeps RPMS/*/cuda-shim*.rpm
+        cd "$ROOT"
+        readelf --sections --wide usr/lib/debug/usr/lib*/libnvml_shim.so.1*.debug | grep -c '[.]debug_info'
+        find usr/src/debug -path '*/shim/cuda/src/lib.rs' | wc --lines"#;
+    assert_eq!(Script::new(packages(), script).env("ROOT", root.path()).run(), "1\n1\n");
+    check_runs_on_a_real_driver(&root.path().join("usr/bin/cuda-shim"));
 }

@@ -21,8 +21,7 @@ fn the_committed_tables_are_what_the_headers_give() {
     assert!(Command::from(xtask).args(["symbols", "--all", "--check"]).status().unwrap().success());
 }
 
-/// Runs one of the checks of `oracle.c` on each real driver, and gives what it printed.
-fn oracle(check: &str) -> Vec<String> {
+pub(crate) fn oracle_program() -> std::path::PathBuf {
     let mut entries = BTreeSet::new();
     for entry in toolkits().flat_map(|ctk| committed(ctk).unwrap().entry_points) {
         let flags = if entry.stream == cushim_tables::Stream::Legacy { 1 } else { 2 };
@@ -32,8 +31,12 @@ fn oracle(check: &str) -> Vec<String> {
     }
     let entries: String = entries.into_iter().collect();
     let source = format!("#define ENTRIES {entries}\n{}", include_str!("../clients/oracle.c"));
-    let program = Cc::source(source).flag("-O1").link(shim()).program();
+    Cc::source(source).flag("-O1").link(shim()).program()
+}
 
+/// Runs one of the checks of `oracle.c` on each real driver, and gives what it printed.
+fn oracle(check: &str) -> Vec<String> {
+    let program = oracle_program();
     let run = |(release, _)| {
         let mut command = command(&program);
         command.arg(check).env("CUDA_SHIM_DRIVER", nvidia::driver(release).unwrap());

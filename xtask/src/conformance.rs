@@ -3,6 +3,7 @@
 use anyhow::Result;
 use cuda_shim::Outcome;
 use cushim_dev::build::cargo;
+use cushim_dev::target_dir;
 use xshell::Shell;
 
 /// Test against NVIDIA's real headers, runtimes and drivers, under qemu, with Nix and as packages.
@@ -16,10 +17,22 @@ pub(crate) struct Args {
 
 pub(crate) fn run(args: Args) -> Result<Outcome> {
     let sh = Shell::new()?;
-    let tests = cargo(&sh, "test")
-        .args(["--workspace", "--features", "cushim-tests/conformance", "--test", "conformance"])
-        .arg("--")
-        .args(args.filters);
-    let status = std::process::Command::from(tests).status()?;
-    Ok(if status.success() { Outcome::Fine } else { Outcome::Finding })
+    let pass = |selection: &[&str]| -> Result<bool> {
+        let tests = cargo(&sh, "test")
+            .args([
+                "--workspace",
+                "--features=cushim-tests/conformance",
+                "--test=conformance",
+                "--",
+            ])
+            .args(selection);
+        Ok(std::process::Command::from(tests).status()?.success())
+    };
+    sh.remove_path(target_dir().join("guides/receipts"))?;
+    let filters: Vec<_> = args.filters.iter().map(String::as_str).collect();
+    let mut passed = pass(&filters)?;
+    if passed && filters.is_empty() {
+        passed = pass(&["--ignored", "--exact", "guide::every_section_with_commands_has_run"])?;
+    }
+    Ok(if passed { Outcome::Fine } else { Outcome::Finding })
 }

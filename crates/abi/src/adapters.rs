@@ -84,7 +84,7 @@ pub static ADAPTERS: &[Adapter] = &[
     adapt(S::cuLaunchKernelEx, &[S::cuLaunchKernel, S::cuLaunchCooperativeKernel])
         .refusing("any attribute but cooperative; a cooperative launch with `extra`"),
     // Memory.
-    adapt(S::cuMemAdvise_v2, &[S::cuMemAdvise])
+    adapt(S::cuMemAdvise_v2, &[S::cuMemAdvise, S::cuThreadExchangeStreamCaptureMode])
         .sometimes(&[S::cuCtxGetCurrent])
         .refusing("a NUMA node or a locality domain"),
     adapt(S::cuMemGetDefaultMemPool, &[S::cuDeviceGetDefaultMemPool])
@@ -203,13 +203,10 @@ pub static ADAPTERS: &[Adapter] = &[
     // Executable graphs.
     adapt(S::cuGraphInstantiateWithFlags, &[S::cuGraphInstantiate_v2]).refusing("any flag"),
     adapt(S::cuGraphInstantiateWithParams, &[S::cuGraphInstantiateWithFlags])
-        .sometimes(&[
-            S::cuGraphUpload,
-            S::cuThreadExchangeStreamCaptureMode,
-            S::cuGraphExecDestroy,
-            S::cuGraphGetEdges,
-        ])
-        .refusing("device launch; upload before 11.1; node priorities before 11.7"),
+        .sometimes(&[S::cuStreamIsCapturing, S::cuGraphExecDestroy, S::cuGraphGetEdges])
+        .refusing(
+            "device launch; upload on a stream that is being captured; node priorities before 11.7",
+        ),
     adapt(S::cuGraphExecUpdate_v2, &[S::cuGraphExecUpdate])
         .noting("why an update failed is the old call's diagnosis, and `errorFromNode` is null"),
 ];

@@ -1,12 +1,11 @@
 //! The ABI, hardening and size of installed binaries.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::Path;
 
 use cushim_abi::Symbol;
 use cushim_dev::build::LIBRARIES;
-use cushim_dev::generated::{self, Mode};
 use cushim_dev::root;
 use goblin::elf::dynamic::{DF_BIND_NOW, DF_TEXTREL};
 use goblin::elf::program_header::{PT_GNU_RELRO, PT_GNU_STACK, PT_LOAD};
@@ -17,11 +16,6 @@ use crate::guide::Script;
 const MOST_BYTES: usize = 600_000;
 
 const ABI_LIST: &str = "shim/exports.txt";
-
-const ABI_PREAMBLE: &str = "\
-# The sonames, and what each of them exports. No line may ever be removed.
-# `cargo xtask conformance install::binaries` adds new ones.
-";
 
 #[test]
 fn the_abi_hardening_and_size_hold() {
@@ -37,32 +31,40 @@ pub(crate) fn check(prefix: &Path, arch: &str) {
     let command = fs::read(prefix.join("bin/cuda-shim")).unwrap();
     check_hardening(&Elf::parse(&command).unwrap(), machine);
 
-    let mut abis = Vec::new();
+    let mut exports_by_soname = BTreeMap::new();
     for library in LIBRARIES.iter() {
         let path = prefix.join("lib").join(&library.path);
         let bytes = fs::read(&path).unwrap();
         let elf = Elf::parse(&bytes).unwrap();
         check_hardening(&elf, machine);
-        check_landing_pads(&elf, &bytes, landing_pad);
+        if elf.soname.unwrap().starts_with("libcuda") {
+            check_landing_pads(&elf, &bytes, landing_pad);
+        }
         check_footprint(&path, arch);
-        let exports: BTreeSet<_> = exports(&elf).map(|(name, _)| name.to_owned()).collect();
-        abis.push((format!("SONAME {}", elf.soname.unwrap()), exports));
+        exports_by_soname.insert(elf.soname.unwrap().to_owned(), exported_names(&path));
     }
-    let (sonames, exports): (Vec<_>, Vec<_>) = abis.into_iter().unzip();
-    assert_eq!(exports[0], exports[1], "the two libraries export different names");
-    check_abi(sonames.iter().chain(&exports[0]).map(String::as_str).collect());
+    check_abi(&exports_by_soname);
 }
 
-fn check_abi(lines: BTreeSet<&str>) {
-    let path = root().join(ABI_LIST);
-    let committed = fs::read_to_string(&path).unwrap();
-    let vanished: Vec<_> =
-        committed.lines().filter(|it| !it.starts_with('#') && !lines.contains(it)).collect();
-    assert!(vanished.is_empty(), "{ABI_LIST} promises what the libraries lack: {vanished:?}");
-
-    let list = lines.iter().fold(ABI_PREAMBLE.to_owned(), |list, line| list + line + "\n");
-    let was_complete = generated::sync(&path, list, Mode::Write).unwrap();
-    assert!(was_complete, "the libraries have new exports, which are now in {ABI_LIST}; commit it");
+/// In the list, one or more `SONAME` lines come before the names that those libraries export.
+fn check_abi(actual: &BTreeMap<String, BTreeSet<String>>) {
+    let list = fs::read_to_string(root().join(ABI_LIST)).unwrap();
+    let mut promised = BTreeMap::new();
+    for block in list.split("\n\n") {
+        let lines = block.lines().filter(|line| !line.starts_with('#'));
+        let names: BTreeSet<_> =
+            lines.clone().filter(|line| !line.contains(' ')).map(str::to_owned).collect();
+        for soname in lines.filter_map(|line| line.strip_prefix("SONAME ")) {
+            promised.insert(soname, names.clone());
+        }
+    }
+    assert!(actual.keys().eq(promised.keys()), "{:?} against {:?}", actual.keys(), promised.keys());
+    for (soname, exports) in actual {
+        let vanished: Vec<_> = promised[soname.as_str()].difference(exports).collect();
+        assert!(vanished.is_empty(), "{ABI_LIST} promises what {soname} lacks: {vanished:?}");
+        let new: Vec<_> = exports.difference(&promised[soname.as_str()]).cloned().collect();
+        assert!(new.is_empty(), "add to {soname} in {ABI_LIST}:\n{}", new.join("\n"));
+    }
 }
 
 fn check_hardening(elf: &Elf<'_>, machine: u16) {
@@ -80,8 +82,11 @@ fn check_hardening(elf: &Elf<'_>, machine: u16) {
 /// Indirect branches land on each export, and on its lazy stub.
 fn check_landing_pads(elf: &Elf<'_>, bytes: &[u8], landing_pad: [u8; 4]) {
     const LAZY_STUB_SIZE: usize = 16;
-    let stubs = elf.syms.iter().find(|it| elf.strtab[it.st_name].contains("lazy_stubs")).unwrap();
-    let stubs = (0..Symbol::COUNT).map(|index| stubs.st_value as usize + index * LAZY_STUB_SIZE);
+    // The slots start out pointing at the stubs, which lie in a row.
+    let pointers: BTreeSet<_> = elf.dynrelas.iter().flat_map(|it| it.r_addend).collect();
+    let row = |first: i64| (0..Symbol::COUNT).map(move |it| first as usize + it * LAZY_STUB_SIZE);
+    let mut rows = pointers.iter().map(|&first| row(first));
+    let stubs = rows.find(|row| row.clone().all(|it| pointers.contains(&(it as i64)))).unwrap();
     let trampolines = exports(elf).filter(|(name, _)| Symbol::named(name).is_some());
     let addresses: Vec<_> = trampolines.map(|(_, it)| it.st_value as usize).chain(stubs).collect();
     assert_eq!(addresses.len(), 2 * Symbol::COUNT);
@@ -98,7 +103,8 @@ fn check_footprint(library: &Path, arch: &str) {
     let has_libdl = newest_glibc(library) < (2, 34);
     for name in needed(library) {
         let is_libc = name == "libc.so.6" || (name == "libdl.so.2" && has_libdl);
-        assert!(is_libc || name.starts_with("ld-linux"), "{library:?} needs {name}");
+        let is_ours = name.ends_with("_shim.so.1");
+        assert!(is_libc || is_ours || name.starts_with("ld-linux"), "{library:?} needs {name}");
     }
 
     let directory = tempfile::tempdir().unwrap();
@@ -111,6 +117,11 @@ fn check_footprint(library: &Path, arch: &str) {
 fn exports<'a>(elf: &'a Elf<'_>) -> impl Iterator<Item = (&'a str, Sym)> {
     let defined = elf.dynsyms.iter().filter(|it| it.st_shndx != 0 && it.st_name != 0);
     defined.map(|it| (&elf.dynstrtab[it.st_name], it))
+}
+
+pub(crate) fn exported_names(file: &Path) -> BTreeSet<String> {
+    let bytes = fs::read(file).unwrap();
+    exports(&Elf::parse(&bytes).unwrap()).map(|(name, _)| name.to_owned()).collect()
 }
 
 pub(crate) fn needed(file: &Path) -> Vec<String> {

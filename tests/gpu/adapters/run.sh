@@ -29,6 +29,7 @@ for mode in LEGACY PER_THREAD LEGACY_BESIDE PER_THREAD_BESIDE; do
     awk 'FNR == NR { native[$1] = 1; key[$1 " " $2] = $NF; next }
          !($1 in native) { skipped[$1] = 1; next }
          { proved[$1] = 1; facts++ }
+         key[$1 " " $2] - 1e9 == $NF { next } # The native call alone ruins the capture.
          key[$1 " " $2] != $NF && !seen[$0]++ { print "FAIL", FILENAME, $0, "but natively", key[$1 " " $2]; bad = 1 }
          END {
              for (it in native) if (!(it in proved)) { print "FAIL", it, "never ran adapted"; bad = 1 }

@@ -13,6 +13,7 @@ nvcc() { "$toolkit/bin/nvcc" -Wno-deprecated-gpu-targets -L"$toolkit/lib" -Xlink
 ptx_only=("-gencode=arch=compute_75,code=compute_75")
 
 nvcc "${ptx_only[@]}" "$here/features.cu" -o static.program
+nvcc -arch=all-major "$here/features.cu" -o cubins.plain
 for cudart in "$toolkit"/lib/libcudart.so.??; do
     [[ -e $cudart ]] || continue
     cp "$cudart" .

@@ -59,7 +59,7 @@ real=$(CUDA_SHIM_LOG=1 ./patched nvml 2>&1 | sed -n 's/^cuda-shim: using \(.*lib
 cp patched adapted
 "$shim" patch adapted --add-needed "$work/older.so" >/dev/null
 ./patched nvml >native.txt
-CUDA_SHIM_LOG=1 ./adapted nvml >adapted.txt 2>adapted.log
+CUDA_SHIM_LOG=1 ./adapted nvml >adapted.txt 2>adapted.log || echo "exit status $?" >>adapted.log
 expect "nvml adapters" '^9$' sh -c 'tail -n 3 adapted.log; diff native.txt adapted.txt && grep -c "nvml.*: adapted" adapted.log'
 
 python=$(realpath "$(command -v python3)")

@@ -3,11 +3,10 @@
 use alloc::vec::Vec;
 use core::ptr;
 
-use cushim_abi::Symbol;
 use cushim_version::ApiVersion;
 
-use super::stream::beside_captures;
-use super::{INVALID, REFUSED, is_available};
+use super::stream::require_no_capture;
+use super::{INVALID, REFUSED};
 use crate::driver;
 use crate::sys::*;
 
@@ -47,7 +46,6 @@ pub(super) unsafe fn cuGraphInstantiateWithParams(
         let has_priorities =
             || driver::get().is_ok_and(|driver| driver.version() >= NODE_PRIORITY_SINCE);
         if flags & !(AUTO_FREE | UPLOAD | NODE_PRIORITY) != 0
-            || (flags & UPLOAD != 0 && !is_available(call, Symbol::cuGraphUpload))
             || (flags & NODE_PRIORITY != 0 && !has_priorities())
         {
             return REFUSED;
@@ -56,10 +54,10 @@ pub(super) unsafe fn cuGraphInstantiateWithParams(
         let mut culprit = ptr::null_mut();
         let mut result = call.cuGraphInstantiateWithFlags(executable, graph, flags & !UPLOAD);
         match result {
+            // The upload is left to the first launch, because `cuGraphUpload` ruins a capture on
+            // any other stream, whatever this thread's capture mode.
             CUDA_SUCCESS if flags & UPLOAD != 0 => {
-                result = beside_captures(call, || {
-                    call.cuGraphUpload(*executable, (*params).hUploadStream)
-                });
+                result = require_no_capture(call, (*params).hUploadStream);
                 if result != CUDA_SUCCESS {
                     call.cuGraphExecDestroy(executable.replace(ptr::null_mut()));
                 }

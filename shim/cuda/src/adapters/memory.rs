@@ -3,6 +3,7 @@
 use core::ffi::c_void;
 use core::mem;
 
+use super::stream::beside_captures;
 use super::{INVALID, REFUSED, once_initialized};
 use crate::sys::*;
 
@@ -52,8 +53,10 @@ pub(super) unsafe fn cuMemAdvise_v2(
         _ => device_of(call, location),
     };
     without_device_error(match device {
-        // SAFETY: the older calls ask no more of these arguments than this entry point does.
-        Ok(device) => unsafe { call.cuMemAdvise(start, size, advice, device) },
+        Ok(device) => beside_captures(call, || {
+            // SAFETY: the older call asks no more of these arguments than this entry point does.
+            unsafe { call.cuMemAdvise(start, size, advice, device) }
+        }),
         Err(error) => error,
     })
 }
