@@ -6,13 +6,22 @@ cd "$(dirname "$0")/.."
 cargo fmt --all --check
 cargo fmt --manifest-path fuzz/Cargo.toml --check
 cargo clippy --locked --workspace --all-targets --all-features -- -D warnings
-# As it ships, the library has no std, and so some other code.
-cargo clippy --locked --package cushim --profile library -- -D warnings
+# As they ship, the libraries have no std, and so some other code.
+for manifest in shim/*/Cargo.toml; do
+    cargo clippy --locked --manifest-path "$manifest" --profile library -- -D warnings
+done
 cargo clippy --manifest-path fuzz/Cargo.toml --target-dir target -- -D warnings
+RUSTDOCFLAGS='-D warnings' cargo doc --locked --workspace --no-deps --document-private-items
+cargo xtask licenses --check
 
 git ls-files -z .ci/run '*.sh' | xargs -0 shellcheck
 
-ruff=target/ruff
-[[ -x $ruff/bin/ruff ]] || python3 -m pip install --quiet --target "$ruff" 'ruff==0.14.*'
-"$ruff/bin/ruff" check --no-cache .
-"$ruff/bin/ruff" format --no-cache --check .
+linters=target/linters
+[[ -x $linters/bin/ruff ]] || micromamba create --yes --quiet --prefix "$PWD/$linters" \
+    --override-channels --channel conda-forge actionlint=1.7 cargo-deny=0.18 mypy=1 ruff=0.14
+"$linters/bin/actionlint" .github/workflows/*.yml
+cargo fetch --locked
+"$linters/bin/cargo-deny" --locked check bans licenses sources
+"$linters/bin/ruff" check --no-cache .
+"$linters/bin/ruff" format --no-cache --check .
+git ls-files -z '*.py' ':!tests' | xargs -0 "$linters/bin/mypy" --strict --cache-dir target/mypy

@@ -67,7 +67,7 @@ fn so_do_those_of_llama_cpp() {
         elf.section_headers.iter().find(|it| &elf.shdr_strtab[it.sh_name] == ".nv_fatbin");
     let mut rest = &bytes[section.unwrap().file_range().unwrap()];
     let mut fatbins = Vec::new();
-    while let Some(size) = rest.first_chunk().and_then(cushim_fatbin::layout::fatbin_size) {
+    while let Some(size) = rest.first_chunk().and_then(cushim_fatbin::fatbin_size) {
         fatbins.push(&rest[..size as usize]);
         rest = &rest[(size as usize).next_multiple_of(8).min(rest.len())..];
     }

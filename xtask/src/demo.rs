@@ -6,6 +6,8 @@ use std::process::Command;
 
 use anyhow::{Result, ensure};
 use cuda_shim::Outcome;
+use cushim_tests::fatbin::{fatbin, ptx};
+use cushim_tests::kernels::{Loaded, Loading};
 use cushim_tests::{Finish, Finished, saxpy};
 use cushim_version::ToolkitVersion;
 
@@ -28,6 +30,8 @@ pub(crate) fn run(_: Args) -> Result<Outcome> {
         ensure!(show(out, &title, &run)?, "the example failed on simulated driver {version}");
     }
 
+    show_kernels(out)?;
+
     // This one keeps the user's environment, which may be what leads to the driver.
     let run = Command::new(&program).env("CUDA_SHIM_LOG", "1").finish();
     if saxpy::routes(&run.stderr).contains(&("cuInit", "no driver")) {
@@ -37,6 +41,24 @@ pub(crate) fn run(_: Args) -> Result<Outcome> {
         return Ok(Outcome::Finding);
     }
     Ok(Outcome::Fine)
+}
+
+/// Loads a kernel as toolkit 13.2 packs it, on a driver that would give error 222.
+fn show_kernels(out: &mut impl Write) -> Result<()> {
+    writeln!(out, "\nA kernel of PTX 9.2, compressed with zstd, on simulated drivers")?;
+    let image = fatbin([ptx("75", [9, 2])
+        .with_code(".version 9.2\n.target sm_75\n.entry kernel() { ret; }\n")
+        .zstd()]);
+    for version in ["12.2", "13.2"] {
+        let Loaded { copy, log, .. } = Loading::on(version).load("ModuleData", &[&image]);
+        match String::from_utf8_lossy(&copy).split_once(".version ") {
+            Some((_, rest)) => {
+                writeln!(out, "  {version} gets a copy, of PTX {}\n    {log}", &rest[..3])?
+            }
+            None => writeln!(out, "  {version} gets the program's own image")?,
+        }
+    }
+    Ok(())
 }
 
 /// Returns whether the run succeeded.

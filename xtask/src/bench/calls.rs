@@ -6,13 +6,13 @@ use std::process::Command;
 
 use anyhow::Result;
 use cushim_abi::{Symbol, oldest_driver};
-use cushim_dev::{nvidia, target_dir};
-use cushim_tests::{Cc, Finish, command, shim, stand_in};
+use cushim_dev::{debian, nvidia, target_dir};
+use cushim_tests::{Cc, Finish, command, libdir, shim, stand_in};
 use xshell::{Shell, cmd};
 
 use super::measure::{cost, instructions, medians, print_table};
 
-const DRIVER: &str = "595.45.04";
+pub(super) const DRIVER: &str = "595.45.04";
 const CUDARC: &str = "0.19.10";
 const COUNTED_CALLS: u64 = 20_000;
 const TIMED_CALLS: u64 = 5_000_000;
@@ -84,6 +84,7 @@ pub(crate) fn run() -> Result<()> {
         instructions(command(&no_driver).arg("1"))? - instructions(&command(&empty.program()))?;
     println!("\nWith no driver, start-up takes {extra} instructions more than an empty program.");
 
+    nvml()?;
     adapters()
 }
 
@@ -127,6 +128,21 @@ fn clients(directory: &Path) -> Result<Vec<Client>> {
     ])
 }
 
+/// On Debian's real NVML 550.
+fn nvml() -> Result<()> {
+    let directory = debian::driver(550, "x86_64")?;
+    let call = client("nvmlDeviceGetCount_v2(OUT)", 1, "int nvmlDeviceGetCount_v2(void *)");
+    let count = |library: PathBuf| {
+        let variables = vec![("CUDA_SHIM_DRIVER", directory.clone())];
+        let program = call.clone().link(library).program();
+        Client { name: "", program, variables, baseline: 0 }.instructions_per_call()
+    };
+    let extra =
+        count(libdir().join("libnvml_shim.so.1"))? - count(directory.join("libnvidia-ml.so.1"))?;
+    println!("\nA call of NVML takes {extra} instructions more through the shim.");
+    Ok(())
+}
+
 fn idle_driver() -> PathBuf {
     let functions = Symbol::all().map(|it| format!("int {it}(void) {{ return 0; }}\n"));
     Cc::source(functions.collect::<String>()).flag("-O2").library("libcuda.so.1")
@@ -156,7 +172,7 @@ fn adapters() -> Result<()> {
     Ok(())
 }
 
-fn client(call: &str, expected: u32, set_up: &str) -> Cc {
+pub(super) fn client(call: &str, expected: u32, set_up: &str) -> Cc {
     let macros =
         format!("#define CALL {call}\n#define EXPECTED {expected}\n#define SET_UP {set_up}\n");
     Cc::source(macros + include_str!("clients/calls.c")).flag("-O2")

@@ -2,8 +2,11 @@
 
 mod calls;
 mod check;
+mod environment;
+mod kernels;
 mod measure;
 mod patch;
+mod start_up;
 
 use anyhow::Result;
 use clap::ValueEnum;
@@ -18,10 +21,13 @@ pub(crate) struct Args {
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
 enum Topic {
-    /// The cost of a call, and of start-up.
     Calls,
+    StartUp,
+    Kernels,
     Patch,
     Check,
+    /// `patch` and `check` on a PyTorch environment.
+    Environment,
 }
 
 pub(crate) fn run(args: Args) -> Result<Outcome> {
@@ -29,6 +35,9 @@ pub(crate) fn run(args: Args) -> Result<Outcome> {
     for topic in topics {
         match topic {
             Topic::Calls => calls::run()?,
+            Topic::StartUp => start_up::run()?,
+            Topic::Kernels => kernels::run()?,
+            Topic::Environment => environment::run()?,
             Topic::Patch => patch::run()?,
             Topic::Check => check::run()?,
         }

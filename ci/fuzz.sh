@@ -1,0 +1,26 @@
+#!/usr/bin/env bash
+# A short run of each fuzz target, which is the same every time.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+# What cargo-fuzz would pass. With --target, the flags stay away from build scripts.
+host=$(rustc --print host-tuple)
+coverage=(level=4 inline-8bit-counters pc-table trace-compares)
+RUSTFLAGS="--cfg fuzzing -Cpasses=sancov-module ${coverage[*]/#/-Cllvm-args=-sanitizer-coverage-}" \
+    CARGO_PROFILE_DEV_DEBUG=false \
+    cargo build --manifest-path fuzz/Cargo.toml --target "$host" --target-dir target/fuzz
+
+for source in fuzz/fuzz_targets/*.rs; do
+    name=$(basename "$source" .rs)
+    corpus=target/fuzz/corpus/$name
+    rm -rf "$corpus"
+    mkdir -p "$corpus"
+    case $name in
+    driver_file | elf_edit) echo 'int cuInit;' | cc -xc -shared -s -Wl,-z,noseparate-code -o "$corpus/seed" - ;;
+    kernel_rewrite) printf '.version 9.2\n.target sm_75\n' >"$corpus/seed" ;;
+    ld_cache) head -c 4096 /etc/ld.so.cache >"$corpus/seed" ;;
+    recipe) cp patches/*.toml "$corpus" ;;
+    esac
+    "target/fuzz/$host/debug/$name" -seed=1 -runs=10000 -verbosity=0 -artifact_prefix=target/fuzz/ "$corpus"
+    echo "$name: no failure"
+done
