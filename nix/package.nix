@@ -60,7 +60,7 @@ rustPlatform.buildRustPackage {
     runHook preCheck
 
     cargo test --frozen --jobs "$NIX_BUILD_CORES" --lib \
-      --package cushim-{abi,fatbin,locate,tables,version}
+      --package=cushim-{abi,fatbin,locate,tables,version}
 
     runHook postCheck
   '';

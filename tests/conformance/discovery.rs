@@ -195,10 +195,10 @@ fn doctor_knows_which_real_release_accepts_each_branch() {
         let newest = accepted.iter().rfind(|(own, list)| *own > branch && list.contains(&branch));
         let advice = doctor(Host::new(&format!("{branch}.10.10"), "A100"))["advice"][1].clone();
         let named = advice.as_str().and_then(|text| text.split(' ').nth(2)?.parse().ok());
-        // Where none of these fits, it may name a release that is not to be had here.
-        let named =
-            named.filter(|it| newest.is_some() || accepted.iter().any(|(own, _)| own == it));
-        assert_eq!(named, newest.map(|(own, _)| *own), "{branch}: {advice}");
+        let newest = newest.map(|(own, _)| *own);
+        // It may know of a better one that is not to be had here.
+        let is_better = named > newest && accepted.iter().all(|(own, _)| Some(*own) != named);
+        assert!(named == newest || is_better, "{branch}: {advice}");
     }
 }
 

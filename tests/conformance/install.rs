@@ -47,6 +47,7 @@ fn the_files_have_their_places_and_modes() {
     bin/cuda-shim 755
     include/cuda-shim/cuda.h 644
     include/cuda-shim/cudaTypedefs.h 644
+    include/cuda-shim/nvml.h 644
     include/cuda_shim.h 644
     lib/cmake/CudaShim/CudaShimConfig.cmake 644
     lib/cmake/CudaShim/CudaShimConfigVersion.cmake 644
@@ -54,9 +55,21 @@ fn the_files_have_their_places_and_modes() {
     lib/cuda-shim/libcuda.so.1 755
     lib/libcuda_shim.so -> libcuda_shim.so.1
     lib/libcuda_shim.so.1 755
+    lib/libnvcuvid_shim.so -> libnvcuvid_shim.so.1
+    lib/libnvcuvid_shim.so.1 755
+    lib/libnvidia-encode_shim.so -> libnvidia-encode_shim.so.1
+    lib/libnvidia-encode_shim.so.1 755
+    lib/libnvidia-opticalflow_shim.so -> libnvidia-opticalflow_shim.so.1
+    lib/libnvidia-opticalflow_shim.so.1 755
+    lib/libnvml_shim.so -> libnvml_shim.so.1
+    lib/libnvml_shim.so.1 755
+    lib/libnvoptix_shim.so -> libnvoptix_shim.so.1
+    lib/libnvoptix_shim.so.1 755
     lib/pkgconfig/cuda-shim-headers.pc 644
     lib/pkgconfig/cuda-shim.pc 644
+    lib/pkgconfig/nvml-shim.pc 644
     share/bash-completion/completions/cuda-shim 644
+    share/doc/cuda-shim/third-party-licenses.txt 644
     share/fish/vendor_completions.d/cuda-shim.fish 644
     share/man/man1/cuda-shim-check.1 644
     share/man/man1/cuda-shim-diff.1 644
@@ -70,8 +83,7 @@ fn the_files_have_their_places_and_modes() {
     share/zsh/site-functions/_cuda-shim 644
     ");
 
-    let same_data =
-        r#"for file in symbols/*.json patches/*.toml; do cmp "$file" "$DATA/$file"; done"#;
+    let same_data = r#"for file in symbols/*.json symbols/nvml/*.json patches/*.toml; do cmp "$file" "$DATA/$file"; done"#;
     Script::new(root(), same_data).env("DATA", prefix.join("share/cuda-shim")).run();
 }
 

@@ -10,16 +10,19 @@ use goblin::elf::Elf;
 
 use crate::nvcc::{Nvcc, lab, run, tool};
 
-/// conda-forge has no cuobjdump of toolkit 11. That of 12.0 knows no more formats than it did.
-const DRIVERS: [(&str, &str); 2] = [("12.2", "12.2"), ("11.8", "12.0")];
+const DRIVERS: [&str; 2] = ["12.2", "11.8"];
 
 fn cuobjdump(toolkit: &str) -> PathBuf {
+    if toolkit == "11.8" {
+        return cushim_dev::debian::cuobjdump_11_8().unwrap();
+    }
     conda_packages(&[&format!("cuda-cuobjdump={toolkit}")]).unwrap().join("bin/cuobjdump")
 }
 
 /// Writes the first PTX module of a fatbin to `output`, as that cuobjdump unpacks it.
 fn extract(lab: &Lab, toolkit: &str, fatbin: &[u8], output: &str) {
-    lab.write("image.fatbin", fatbin);
+    // cuobjdump 12.2 refuses many a file that ends where its PTX does, nvcc's own included.
+    lab.write("image.fatbin", [fatbin, &[0; 8]].concat());
     let listing = run(lab, &cuobjdump(toolkit), ["--extract-ptx", "all", "image.fatbin"]);
     let name = listing.split_whitespace().find(|word| word.ends_with(".ptx")).expect(&listing);
     fs::rename(lab.path(name), lab.path(output)).unwrap();
@@ -32,13 +35,13 @@ fn assemble(lab: &Lab, toolkit: &str, ptx: &str) -> Vec<u8> {
     lab.read("output.cubin")
 }
 
-fn check(lab: &Lab, fatbin: &[u8], drivers: &[(&str, &str)]) {
+fn check(lab: &Lab, fatbin: &[u8]) {
     extract(lab, "13.2", fatbin, "original.ptx");
     let expected = assemble(lab, "13.5", "original.ptx");
-    for (driver, tools) in drivers {
+    for driver in DRIVERS {
         let loaded = Loading::on(driver).load("ModuleData", &[fatbin]);
         assert_eq!(loaded.calls.trim_end(), "ModuleData copy, 0", "{}", loaded.log);
-        extract(lab, tools, &loaded.copy, "lowered.ptx");
+        extract(lab, driver, &loaded.copy, "lowered.ptx");
         assert_ne!(lab.read("lowered.ptx"), lab.read("original.ptx"));
         assemble(lab, driver, "lowered.ptx");
         assert!(assemble(lab, "13.5", "lowered.ptx") == expected, "the cubins differ on {driver}");
@@ -54,7 +57,7 @@ fn our_programs_kernels_suit_old_compilers_and_mean_the_same() {
     {
         let flags = "-fatbin -gencode=arch=compute_75,code=compute_75";
         nvcc.compile(&lab, "out", &format!("{flags} --compress-mode={compression}"));
-        check(&lab, &lab.read("out"), &DRIVERS);
+        check(&lab, &lab.read("out"));
     }
 }
 
@@ -77,17 +80,17 @@ fn so_do_those_of_llama_cpp() {
     // Its cubins are sound, and only their compression is too new. A driver takes them first.
     let lab = lab();
     for fatbin in fatbins.iter().step_by(8).skip(1).take(8) {
-        for (driver, tools) in DRIVERS {
+        for driver in DRIVERS {
             let loaded = Loading::on(driver).with("GPUS", "86").load("ModuleData", &[fatbin]);
             assert_eq!(loaded.calls.trim_end(), "ModuleData copy, 0", "{}", loaded.log);
-            lab.write("image.fatbin", &loaded.copy);
-            let listing = run(&lab, &cuobjdump(tools), ["--all-fatbin", "image.fatbin"]);
+            lab.write("image.fatbin", [&loaded.copy[..], &[0; 8]].concat());
+            let listing = run(&lab, &cuobjdump(driver), ["--all-fatbin", "image.fatbin"]);
             assert!(listing.contains("arch = sm_") && !listing.contains("compressed"), "{listing}");
             if listing.contains("Fatbin ptx") {
-                extract(&lab, tools, &loaded.copy, "lowered.ptx");
+                extract(&lab, driver, &loaded.copy, "lowered.ptx");
                 assemble(&lab, driver, "lowered.ptx");
             } else {
-                run(&lab, &cuobjdump(tools), ["--dump-elf-symbols", "image.fatbin"]);
+                run(&lab, &cuobjdump(driver), ["--dump-elf-symbols", "image.fatbin"]);
             }
         }
     }

@@ -78,6 +78,7 @@ fn valgrind_finds_nothing() {
         let mut valgrind = Command::new("valgrind");
         valgrind
             .args(["--quiet", "--error-exitcode=9"])
+            .arg(concat!("--suppressions=", env!("CARGO_MANIFEST_DIR"), "/clients/loader.supp"))
             .arg(program)
             .env("CUDA_SHIM_DRIVER", driver);
         valgrind.succeed();

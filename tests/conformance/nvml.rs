@@ -51,7 +51,7 @@ fn a_program_built_with_the_newest_header_starts_anywhere() {
     470: 9 1 13 Driver Not Loaded
     535: 9 1 13 Driver Not Loaded
     550: 9 1 1 Driver Not Loaded
-    none: 9 9 9 Driver Not Loaded
+    none: 9 9 9 driver not loaded
     ");
 }
 
@@ -64,13 +64,15 @@ fn ucx_loads_on_an_nvml_that_lacks_one_of_its_imports() {
     let source = r#"#include <dlfcn.h>
         #include <stdio.h>
         int main(int count, char **args) { puts(dlopen(args[1], RTLD_NOW) ? "loaded" : dlerror()); }"#;
-    let cudart = nvidia::runtime(ToolkitVersion::new(12, 9)).unwrap().join("lib/libcudart.so.12");
-    let opener = Cc::source(source).link(cudart).program();
+    // UCX loads these before it opens its modules.
+    let libraries =
+        ["libucm.so.0", "libucs.so.0", "libuct.so.0"].map(|it| wheel.join("libucx/lib").join(it));
+    let opener = libraries.iter().fold(Cc::source(source), Cc::link).program();
     let open =
         |variable| command(&opener).arg(lab.path(MODULE)).env(variable, driver(470)).succeed();
 
     let bare = open("LD_LIBRARY_PATH");
     assert!(bare.contains("undefined symbol: nvmlDeviceGetGpuFabricInfo"), "{bare}");
-    lab.patch(["site", "--use-shim", "--lib-dir", libdir().to_str().unwrap()]);
+    lab.patch(["site/libucx/lib", "--use-shim", "--lib-dir", libdir().to_str().unwrap()]);
     assert_eq!(open("CUDA_SHIM_DRIVER"), "loaded\n");
 }

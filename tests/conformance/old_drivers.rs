@@ -100,7 +100,12 @@ fn check_routes(branch: u32, directory: PathBuf) {
         let predicted: BTreeSet<_> =
             imports.map(|import| import["symbol"].as_str().unwrap().to_owned()).collect();
         let actual = with_route(&directory, &route.to_uppercase());
-        let differences: Vec<_> = predicted.symmetric_difference(&actual).collect();
+        // These have a declaration but no export, as docs/checking.md says.
+        let is_known = |name: &&String| {
+            *name == "cuEventCreateFromEGLSync" || (*name == "cuDeviceGetLuid" && branch == 450)
+        };
+        let differences: Vec<_> =
+            predicted.symmetric_difference(&actual).filter(|it| !is_known(it)).collect();
         assert!(differences.is_empty(), "{route} on {branch}: {differences:?}");
     }
 }

@@ -39,6 +39,11 @@ fn the_debs_say_nothing_of_the_driver() {
     insta::assert_snapshot!(relations, @r"
     libcuda-shim1 VERSION-1: libc6
     libcuda_shim 1 libcuda-shim1 (>= VERSION)
+    libnvcuvid_shim 1 libcuda-shim1 (>= VERSION)
+    libnvidia-encode_shim 1 libcuda-shim1 (>= VERSION)
+    libnvidia-opticalflow_shim 1 libcuda-shim1 (>= VERSION)
+    libnvml_shim 1 libcuda-shim1 (>= VERSION)
+    libnvoptix_shim 1 libcuda-shim1 (>= VERSION)
     libcuda-shim-dev VERSION-1: libcuda-shim1 (= VERSION-1)
     cuda-shim VERSION-1: libcuda-shim1 (= VERSION-1), libc6, libgcc-s1
     ");
@@ -57,10 +62,16 @@ fn the_rpms_say_nothing_of_the_driver() {
     cuda-shim-libs provides cuda-shim-libs = VERSION-1
     cuda-shim-libs provides cuda-shim-libs(x86-64) = VERSION-1
     cuda-shim-libs provides libcuda_shim.so.1()(64bit)
+    cuda-shim-libs provides libnvcuvid_shim.so.1()(64bit)
+    cuda-shim-libs provides libnvidia-encode_shim.so.1()(64bit)
+    cuda-shim-libs provides libnvidia-opticalflow_shim.so.1()(64bit)
+    cuda-shim-libs provides libnvml_shim.so.1()(64bit)
+    cuda-shim-libs provides libnvoptix_shim.so.1()(64bit)
     cuda-shim-devel provides cuda-shim-devel = VERSION-1
     cuda-shim-devel provides cuda-shim-devel(x86-64) = VERSION-1
     cuda-shim-devel provides pkgconfig(cuda-shim) = VERSION
     cuda-shim-devel provides pkgconfig(cuda-shim-headers) = VERSION
+    cuda-shim-devel provides pkgconfig(nvml-shim) = VERSION
     cuda-shim-devel requires cuda-shim-libs(x86-64) = VERSION-1
     cuda-shim provides cuda-shim = VERSION-1
     cuda-shim provides cuda-shim(x86-64) = VERSION-1

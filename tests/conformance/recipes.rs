@@ -13,7 +13,7 @@ use crate::guide::{Script, scratch};
 use crate::install::moved_install;
 use crate::python;
 
-const CURRENT: [&str; 9] = [
+const CURRENT: [&str; 10] = [
     "torch==2.11.0",
     "triton==3.6.0",
     "jax[cuda13]==0.9.2",
@@ -23,12 +23,16 @@ const CURRENT: [&str; 9] = [
     "cuda-bindings==13.5.1",
     "cuda-pathfinder==1.10.2",
     "nvidia-ml-py==13.620.70",
+    "nvidia-nvfatbin==13.0.*",
 ];
 
 /// An older release of each small package.
-const OLDER: [&str; 6] = [
+const OLDER: [&str; 9] = [
     "--no-deps",
     "numba-cuda==0.22.1",
+    "numba==0.62.1",
+    "llvmlite==0.45.1",
+    "numpy==2.3.5",
     "cuda-core==0.4.2",
     "cuda-bindings==13.0.3",
     "cuda-pathfinder==1.3.2",

@@ -57,6 +57,16 @@ pub fn whole_driver(branch: u32) -> Result<PathBuf> {
     unpacked("whole", branch, "x86_64", &[&COMPUTE[..], &VIDEO, &OPTIX].concat())
 }
 
+/// The cuobjdump of toolkit 11.8, which neither PyPI nor conda-forge has.
+pub fn cuobjdump_11_8() -> Result<PathBuf> {
+    let directory = cached("debian/cuobjdump-11.8", |directory| {
+        let scratch = tempfile::tempdir_in(directory)?;
+        let tree = extract("bookworm", "amd64", &["nvidia-cuda-toolkit".into()], scratch.path())?;
+        Ok(fs::rename(tree.join("usr/bin/cuobjdump"), directory.join("cuobjdump"))?)
+    })?;
+    Ok(directory.join("cuobjdump"))
+}
+
 /// The release in a directory that this module made, such as `535.261.03`. It changes with
 /// Debian's point releases.
 pub fn release(directory: &Path) -> Result<String> {

@@ -99,6 +99,8 @@ fn conda(kind: &str, specs: &[&str], flags: &[&str]) -> Result<PathBuf> {
         // micromamba wants to create the prefix itself.
         fs::remove_dir(prefix)?;
         let mut micromamba = Command::new("micromamba");
+        // Some packages ask for a driver, though they are only going to be read.
+        micromamba.env("CONDA_OVERRIDE_CUDA", "13.2");
         micromamba.args(["create", "--quiet", "--yes", "--channel", "conda-forge"]).args(flags);
         run(micromamba.arg("--prefix").arg(prefix).args(specs))
             .with_context(|| format!("cannot install {} with micromamba", specs.join(" ")))

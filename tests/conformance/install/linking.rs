@@ -67,6 +67,40 @@ fn cmake_cuda_driver_target() {
 }
 
 #[test]
+fn nvml_by_pkg_config_and_by_both_cmake_targets() {
+    let script = r#"
+        echo '#include <nvml.h>
+              int main(void) { return nvmlInit() != NVML_ERROR_DRIVER_NOT_LOADED; }' > main.c
+        cc main.c $(PKG_CONFIG_PATH=$PREFIX/lib/pkgconfig pkg-config --cflags --libs nvml-shim cuda-shim-headers) \
+            -Wl,-rpath,"$PREFIX/lib" -o plain
+        mkdir -p toolkit/bin toolkit/lib64
+        echo 'CUDA Version 13.2.86' > toolkit/version.txt
+        ln -s "$RUNTIME/include" toolkit/include
+        ln -s "$RUNTIME/lib/libcudart.so.13" toolkit/lib64/libcudart.so
+        echo 'cmake_minimum_required(VERSION 3.19)
+              project(p C)
+              find_package(CudaShim REQUIRED)
+              find_package(CUDAToolkit REQUIRED)
+              add_executable(ours main.c)
+              target_link_libraries(ours CudaShim::nvml CudaShim::headers)
+              add_executable(theirs main.c)
+              target_link_libraries(theirs CUDA::nvml CudaShim::headers)' > CMakeLists.txt
+        cmake . -DCMAKE_PREFIX_PATH="$PREFIX" -DCUDAToolkit_ROOT="$PWD/toolkit" \
+            -DCUDA_nvml_LIBRARY="$PREFIX/lib/libnvml_shim.so"
+        cmake --build .
+        for program in plain ours theirs; do ./$program; done"#;
+    let directory = scratch("linking-nvml");
+    Script::new(&directory, script)
+        .env("PREFIX", moved_install())
+        .env("RUNTIME", nvidia::runtime(ToolkitVersion::new(13, 2)).unwrap())
+        .env("CUDA_SHIM_DRIVER", "/nonexistent")
+        .run();
+    for program in ["plain", "ours", "theirs"] {
+        assert_eq!(binaries::needed(&directory.join(program))[0], "libnvml_shim.so.1", "{program}");
+    }
+}
+
+#[test]
 fn a_generated_header() {
     check(follow("Building with no toolkit", |it| it), "devices");
 }
