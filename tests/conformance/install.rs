@@ -193,11 +193,13 @@ fn cargo_install_gives_a_command_that_runs_a_program() {
     let repository = prefix.join(tree.trim_end());
     fs::rename(source, &repository).unwrap();
 
-    // A debug build shares its dependencies with the packages' xtask.
+    // A debug build is quicker. Cargo takes sources below its home to be unchanged, so this one
+    // cannot share a target directory with other copies.
     let debug = r#"cargo() { command cargo "$@" --debug; }"#;
     Script::new(&prefix, &format!("{debug}\n{}", commands("linking", "With cargo install")))
         .in_copy()
         .env("URL", format!("file://{}", repository.display()))
+        .env("CARGO_TARGET_DIR", scratch("cargo-install-target"))
         .env("CARGO_INSTALL_ROOT", &prefix)
         .run();
     fs::remove_dir_all(repository).unwrap();

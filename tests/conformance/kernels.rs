@@ -19,11 +19,16 @@ fn cuobjdump(toolkit: &str) -> PathBuf {
     conda_packages(&[&format!("cuda-cuobjdump={toolkit}")]).unwrap().join("bin/cuobjdump")
 }
 
+fn dump(lab: &Lab, toolkit: &str, fatbin: &[u8], flags: &[&str]) -> String {
+    // That release refuses many a file that ends where its PTX does, nvcc's own included.
+    let padding: &[u8] = if toolkit == "12.2" { &[0; 8] } else { &[] };
+    lab.write("image.fatbin", [fatbin, padding].concat());
+    run(lab, &cuobjdump(toolkit), flags.iter().copied().chain(["image.fatbin"]))
+}
+
 /// Writes the first PTX module of a fatbin to `output`, as that cuobjdump unpacks it.
 fn extract(lab: &Lab, toolkit: &str, fatbin: &[u8], output: &str) {
-    // cuobjdump 12.2 refuses many a file that ends where its PTX does, nvcc's own included.
-    lab.write("image.fatbin", [fatbin, &[0; 8]].concat());
-    let listing = run(lab, &cuobjdump(toolkit), ["--extract-ptx", "all", "image.fatbin"]);
+    let listing = dump(lab, toolkit, fatbin, &["--extract-ptx", "all"]);
     let name = listing.split_whitespace().find(|word| word.ends_with(".ptx")).expect(&listing);
     fs::rename(lab.path(name), lab.path(output)).unwrap();
 }
@@ -83,14 +88,13 @@ fn so_do_those_of_llama_cpp() {
         for driver in DRIVERS {
             let loaded = Loading::on(driver).with("GPUS", "86").load("ModuleData", &[fatbin]);
             assert_eq!(loaded.calls.trim_end(), "ModuleData copy, 0", "{}", loaded.log);
-            lab.write("image.fatbin", [&loaded.copy[..], &[0; 8]].concat());
-            let listing = run(&lab, &cuobjdump(driver), ["--all-fatbin", "image.fatbin"]);
+            let listing = dump(&lab, driver, &loaded.copy, &["--all-fatbin"]);
             assert!(listing.contains("arch = sm_") && !listing.contains("compressed"), "{listing}");
             if listing.contains("Fatbin ptx") {
                 extract(&lab, driver, &loaded.copy, "lowered.ptx");
                 assemble(&lab, driver, "lowered.ptx");
             } else {
-                run(&lab, &cuobjdump(driver), ["--dump-elf-symbols", "image.fatbin"]);
+                dump(&lab, driver, &loaded.copy, &["--dump-elf-symbols"]);
             }
         }
     }

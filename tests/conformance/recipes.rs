@@ -53,7 +53,11 @@ fn toolkit() -> PathBuf {
 fn patched(name: &str, packages: &[&str]) -> PathBuf {
     let script = r#"
         find "$PACKAGES" -mindepth 1 -maxdepth 1 ! -name nvidia -exec cp -a -t . {} +
-        flags=(--toolkit "$TOOLKIT/cu13")
+        # The wheels lack these two directories of a toolkit, where older releases look.
+        mkdir -p usual/nvvm
+        ln -s "$TOOLKIT/cu13/lib" usual/lib64
+        ln -s "$TOOLKIT/cu13/lib" usual/nvvm/lib64
+        flags=(--toolkit "$TOOLKIT/cu13" --toolkit usual)
         for directory in "$TOOLKIT"/*/lib; do flags+=(--lib-dir "$directory"); done
         "$SHIM" patch . --use-shim --recipe auto --strict "${flags[@]}"
         "$SHIM" patch . --use-shim --recipe auto --check "${flags[@]}""#;
@@ -142,8 +146,8 @@ except pynvml.NVMLError_DriverNotLoaded: pass";
 fn cuda_pathfinder() {
     let usage = "
 assert '/cu13/lib/' in finder.load_nvidia_dynamic_lib('nvrtc').abs_path
-assert finder.find_nvidia_header_directory('cudart').endswith('/cu13/include')";
-    check_both_releases("import cuda.pathfinder as finder", usage, &["libnvrtc.so"]);
+assert '/cu13/include/' in os.path.realpath(finder.find_nvidia_header_directory('cudart') + '/cuda.h')";
+    check_both_releases("import os, cuda.pathfinder as finder", usage, &["libnvrtc.so"]);
 }
 
 #[test]

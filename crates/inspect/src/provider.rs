@@ -90,6 +90,10 @@ fn content_of(path: &Path) -> Content {
         Ok(Some(Provider::Stub)) => Content::Stub,
         Ok(Some(Provider::Driver)) if has_release => Content::Loadable,
         Ok(Some(Provider::Driver)) => Content::Unreleased,
+        // The stand-in will do to link against.
+        Ok(Some(Provider::Shim)) if name.as_bytes().starts_with(b"libcuda.so") => {
+            Content::Unreleased
+        }
         _ if elf.kind != Kind::Library => Content::Other,
         _ if elf.soname.as_deref().is_none_or(|soname| soname == name) => Content::Loadable,
         _ => Content::Other,

@@ -49,18 +49,17 @@ done
 real=$(CUDA_SHIM_LOG=1 ./patched nvml 2>&1 | sed -n 's/^cuda-shim: using \(.*libnvidia-ml.*\)/\1/p')
 {
     echo "#include <dlfcn.h>"
-    for name in Init_v2 DeviceGetHandleByIndex_v2 DeviceGet{Compute,Graphics,MPSCompute}RunningProcesses_v2 \
-        DeviceGet{Current,Supported}ClocksThrottleReasons DeviceGet{DriverModel,Temperature} \
-        GetBlacklistDevice{Count,InfoByIndex}; do
-        echo "int nvml$name(long a, long b, long c) {
-            return ((int (*)())dlsym(dlopen(\"$real\", RTLD_NOW | RTLD_DEEPBIND), \"nvml$name\"))(a, b, c); }"
+    newer='RunningProcesses_v3|ClocksEventReasons|DriverModel_v2|GetExcludedDevice|TemperatureV'
+    for name in $(nm -D --defined-only "$real" | grep -o 'nvml.*' | grep -vE "$newer"); do
+        echo "int $name(long a, long b, long c) {
+            return ((int (*)())dlsym(dlopen(\"$real\", RTLD_NOW | RTLD_DEEPBIND), \"$name\"))(a, b, c); }"
     done
 } | cc -shared -fPIC -xc - -o older.so -Wl,-soname,libnvidia-ml.so.1
 cp patched adapted
 "$shim" patch adapted --add-needed "$work/older.so" >/dev/null
 ./patched nvml >native.txt
 CUDA_SHIM_LOG=1 ./adapted nvml >adapted.txt 2>adapted.log || echo "exit status $?" >>adapted.log
-expect "nvml adapters" '^9$' sh -c 'tail -n 3 adapted.log; diff native.txt adapted.txt && grep -c "nvml.*: adapted" adapted.log'
+expect "nvml adapters" '^9$' sh -c 'diff native.txt adapted.txt || { tail -n 6 adapted.log; exit 1; }; grep -c "nvml.*: adapted" adapted.log'
 
 python=$(realpath "$(command -v python3)")
 site=$(python3 -c 'import torch, os; print(os.path.dirname(torch.__path__[0]))') || exit "$failed"
