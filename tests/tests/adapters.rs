@@ -232,7 +232,7 @@ fn executable_graphs() {
              if (to) memcpy(to, (long[]){4, 2, 3, 4, 5, 6, 5}, *count * 8);
              return 0;
          }
-         ON(cuStreamIsCapturing)(CUstream stream, CUstreamCaptureStatus *status) { return stream == H(bad) ? 400 : 0; }
+         ON(cuGraphUpload)(CUgraphExec it, CUstream stream) { return stream == H(bad) ? 400 : 0; }
          ON(cuGraphExecUpdate)(CUgraphExec it, CUgraph graph, CUgraphNode *node, CUgraphExecUpdateResult *why) {
              *node = H(a0), *why = 2; return 910;
          }";

@@ -203,10 +203,13 @@ pub static ADAPTERS: &[Adapter] = &[
     // Executable graphs.
     adapt(S::cuGraphInstantiateWithFlags, &[S::cuGraphInstantiate_v2]).refusing("any flag"),
     adapt(S::cuGraphInstantiateWithParams, &[S::cuGraphInstantiateWithFlags])
-        .sometimes(&[S::cuStreamIsCapturing, S::cuGraphExecDestroy, S::cuGraphGetEdges])
-        .refusing(
-            "device launch; upload on a stream that is being captured; node priorities before 11.7",
-        ),
+        .sometimes(&[
+            S::cuGraphUpload,
+            S::cuThreadExchangeStreamCaptureMode,
+            S::cuGraphExecDestroy,
+            S::cuGraphGetEdges,
+        ])
+        .refusing("device launch; upload before 11.1; node priorities before 11.7"),
     adapt(S::cuGraphExecUpdate_v2, &[S::cuGraphExecUpdate])
         .noting("why an update failed is the old call's diagnosis, and `errorFromNode` is null"),
 ];

@@ -63,7 +63,7 @@ SCENARIO(S(cuGraphInstantiateWithParams)) {
     show_instantiation(make_cycle(), 0, 0);
     show_instantiation(graph, 0, 0);
     show_instantiation(make_graph(1, 0), 0, 0);
-    show_instantiation(graph, CUDA_GRAPH_INSTANTIATE_FLAG_UPLOAD, 0);
+    show_instantiation(graph, CUDA_GRAPH_INSTANTIATE_FLAG_UPLOAD, 11010);
     show_instantiation(graph, CUDA_GRAPH_INSTANTIATE_FLAG_AUTO_FREE_ON_LAUNCH, 11040);
     show_instantiation(graph, CUDA_GRAPH_INSTANTIATE_FLAG_USE_NODE_PRIORITY, 11070);
     show_instantiation(graph, CUDA_GRAPH_INSTANTIATE_FLAG_DEVICE_LAUNCH, 12000);

@@ -3,10 +3,11 @@
 use alloc::vec::Vec;
 use core::ptr;
 
+use cushim_abi::Symbol;
 use cushim_version::ApiVersion;
 
-use super::stream::require_no_capture;
-use super::{INVALID, REFUSED};
+use super::stream::beside_captures;
+use super::{INVALID, REFUSED, is_available};
 use crate::driver;
 use crate::sys::*;
 
@@ -46,23 +47,28 @@ pub(super) unsafe fn cuGraphInstantiateWithParams(
         let has_priorities =
             || driver::get().is_ok_and(|driver| driver.version() >= NODE_PRIORITY_SINCE);
         if flags & !(AUTO_FREE | UPLOAD | NODE_PRIORITY) != 0
+            || (flags & UPLOAD != 0 && !is_available(call, Symbol::cuGraphUpload))
             || (flags & NODE_PRIORITY != 0 && !has_priorities())
         {
             return REFUSED;
         }
 
         let mut culprit = ptr::null_mut();
-        let mut result = call.cuGraphInstantiateWithFlags(executable, graph, flags & !UPLOAD);
-        match result {
-            // The upload is left to the first launch, because `cuGraphUpload` ruins a capture on
-            // any other stream, whatever this thread's capture mode.
-            CUDA_SUCCESS if flags & UPLOAD != 0 => {
-                result = require_no_capture(call, (*params).hUploadStream);
-                if result != CUDA_SUCCESS {
-                    call.cuGraphExecDestroy(executable.replace(ptr::null_mut()));
-                }
+        let instantiate = || call.cuGraphInstantiateWithFlags(executable, graph, flags & !UPLOAD);
+        let instantiate_and_upload = || {
+            attempt!(instantiate());
+            let result = call.cuGraphUpload(*executable, (*params).hUploadStream);
+            if result != CUDA_SUCCESS {
+                call.cuGraphExecDestroy(executable.replace(ptr::null_mut()));
             }
-            CUDA_SUCCESS => {}
+            result
+        };
+        // Natively, an instantiation spares another stream's capture only if it uploads.
+        let result = match flags & UPLOAD {
+            0 => instantiate(),
+            _ => beside_captures(call, instantiate_and_upload),
+        };
+        match result {
             INVALID if !executable.is_null() => {
                 culprit = node_on_cycle(call, graph).unwrap_or_default()
             }
