@@ -18,7 +18,7 @@ git ls-files -z .ci/run '*.sh' | xargs -0 shellcheck
 
 linters=target/linters
 [[ -x $linters/bin/ruff ]] || micromamba create --yes --quiet --prefix "$PWD/$linters" \
-    --override-channels --channel conda-forge actionlint=1.7 cargo-deny=0.18 mypy=1 ruff=0.14
+    --override-channels --channel conda-forge actionlint=1.7 cargo-deny=0.19 mypy=2.3 ruff=0.16
 "$linters/bin/actionlint" .github/workflows/*.yml
 cargo fetch --locked
 "$linters/bin/cargo-deny" --locked check bans licenses sources

@@ -1,6 +1,6 @@
 //! Every entry point of every toolkit, and how each is routed.
 //!
-//! The library, `check`, `symbol` and `doctor` all decide with [`route`], so they cannot disagree.
+//! The library, `check`, `symbol` and `doctor` all decide with [`route()`], so they cannot disagree.
 //! The driver API is at the top of this crate, and NVML is in [`nvml`].
 
 #![no_std]

@@ -1,6 +1,6 @@
 //! Expands a table into a library's exports and typed bindings, at build time.
 //!
-//! A library's build script calls [`link`], describes its API as an [`Api`], and writes the
+//! A library's build script calls [`link()`], describes its API as an [`Api`], and writes the
 //! [`Expansion`]. The generated code relies on `crate::Address`, on `crate::slots::current(symbol)`,
 //! on a macro `export!(name)`, and on the types and calls being included in `crate::sys`.
 //!

@@ -1,8 +1,8 @@
 //! The library: one source, linked as `libcuda_shim.so.1` and as the stand-in `libcuda.so.1`.
 //!
-//! Each export jumps through a slot ([`slots`]). On first use the slot is bound
-//! ([`bind`]) to the driver's function ([`driver`]), to an adapter ([`adapters`]), or to a refusal.
-//! The few entry points that take a kernel image are wrapped ([`kernels`]).
+//! Each export jumps through a slot (`slots`). On first use the slot is bound
+//! (`bind`) to the driver's function (`driver`), to an adapter (`adapters`), or to a refusal.
+//! The few entry points that take a kernel image are wrapped (`kernels`).
 //!
 //! Invariant: nothing here takes a lock, starts a thread, or prints unless asked. Whatever is set
 //! up lazily may be set up by several threads at once, and all of them get the same result.

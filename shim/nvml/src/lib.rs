@@ -1,7 +1,7 @@
 //! `libnvml_shim.so.1`: NVML for a program that must start on any host.
 //!
-//! Each export jumps through a slot ([`slots`]). On first use the slot is bound ([`bind`]) to the
-//! host's function, to an adapter ([`adapters`]), or to a refusal.
+//! Each export jumps through a slot (`slots`). On first use the slot is bound (`bind`) to the
+//! host's function, to an adapter (`adapters`), or to a refusal.
 //!
 //! Invariant: nothing here takes a lock, starts a thread, or prints unless asked.
 

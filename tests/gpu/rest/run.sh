@@ -71,6 +71,7 @@ for entry in "$site"/*; do
     esac
 done
 wait
+# shellcheck disable=SC2317,SC2329 # It is exported.
 in_site() { env PYTHONPATH="$work/site" ./loader "$python" "$@"; }
 export -f in_site
 export work python XLA_PYTHON_CLIENT_PREALLOCATE=false TORCHINDUCTOR_COMPILE_THREADS=1

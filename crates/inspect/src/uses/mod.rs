@@ -1,5 +1,6 @@
 //! What one file asks of the driver, as read from the file alone.
 
+mod import;
 mod kernels;
 mod strings;
 
@@ -13,6 +14,7 @@ use cushim_fatbin::Ptx;
 use crate::api::{Api, Link, starts_with_word};
 use crate::cudart::{self, Cudart, Linkage};
 use crate::provider::Provider;
+pub use crate::uses::import::Import;
 pub use crate::uses::kernels::Kernels;
 pub(crate) use crate::uses::kernels::with_code;
 use crate::uses::strings::Strings;
@@ -49,12 +51,6 @@ pub struct Uses {
     opened: BTreeSet<Api>,
     /// An import through which it opens libraries or looks into them.
     opener: Option<String>,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub struct Import {
-    pub symbol: Symbol,
-    pub weak: bool,
 }
 
 // These are prefixes of imports.

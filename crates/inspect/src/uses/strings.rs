@@ -10,7 +10,7 @@ use memchr::memmem::Finder;
 
 use crate::api::Api;
 use crate::constants;
-use crate::uses::Import;
+use crate::uses::import::Import;
 
 /// Whoever uses NVML calls one of these first.
 const NVML_INIT: [&str; 3] = ["nvmlInit", "nvmlInit_v2", "nvmlInitWithFlags"];
