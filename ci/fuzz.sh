@@ -21,6 +21,6 @@ for source in fuzz/fuzz_targets/*.rs; do
     ld_cache) head -c 4096 /etc/ld.so.cache >"$corpus/seed" ;;
     recipe) cp patches/*.toml "$corpus" ;;
     esac
-    "target/fuzz/$host/debug/$name" -seed=1 -runs=10000 -verbosity=0 -artifact_prefix=target/fuzz/ "$corpus"
+    "target/fuzz/$host/debug/$name" -seed=1 -runs=10000 -verbosity=0 -print_funcs=0 -artifact_prefix=target/fuzz/ "$corpus"
     echo "$name: no failure"
 done

@@ -36,6 +36,20 @@ pub(super) fn cost(command: &mut Command, statuses: &[i32]) -> Result<Cost> {
     Ok(Cost { time, memory: usage.ru_maxrss.cast_unsigned() * 1024 })
 }
 
+/// The peak resident set of a program that is smaller than this one, by GNU time.
+pub(super) fn small_memory(command: &Command) -> Result<u64> {
+    let output = under("/usr/bin/time", &["--format=%M"], command).output()?;
+    ensure!(output.status.success(), "{command:?} failed");
+    Ok(str::from_utf8(&output.stderr)?.trim().parse::<u64>()? * 1024)
+}
+
+fn under(tool: &str, flags: &[&str], command: &Command) -> Command {
+    let mut tool = Command::new(tool);
+    tool.args(flags).arg(command.get_program()).args(command.get_args()).env_clear();
+    tool.envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));
+    tool
+}
+
 /// The median for each contender. They take turns, so that a busy moment slows all alike.
 pub(super) fn medians<C, T: PartialOrd + Copy>(
     rounds: usize,
@@ -58,12 +72,8 @@ pub(super) fn medians<C, T: PartialOrd + Copy>(
 /// How many instructions `command` executes in user space, by callgrind.
 pub(super) fn instructions(command: &Command) -> Result<u64> {
     let profile = tempfile::NamedTempFile::new()?;
-    let mut valgrind = Command::new("valgrind");
-    valgrind.args(["--quiet", "--tool=callgrind"]);
-    valgrind.arg(format!("--callgrind-out-file={}", profile.path().display()));
-    valgrind.arg(command.get_program()).args(command.get_args()).env_clear();
-    valgrind.envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));
-    cost(&mut valgrind, &[0])?;
+    let output = format!("--callgrind-out-file={}", profile.path().display());
+    cost(&mut under("valgrind", &["--quiet", "--tool=callgrind", &output], command), &[0])?;
 
     let profile = fs::read_to_string(profile.path())?;
     let total = profile.lines().find_map(|line| line.strip_prefix("summary: "));

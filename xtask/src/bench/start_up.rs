@@ -8,7 +8,7 @@ use cushim_dev::{nvidia, target_dir};
 use cushim_tests::{command, shim};
 
 use super::calls::{DRIVER, client};
-use super::measure::{Cost, cost, instructions, medians, print_table};
+use super::measure::{cost, instructions, medians, print_table, small_memory};
 
 const CROWD: usize = 100_000;
 
@@ -47,10 +47,8 @@ pub(crate) fn run() -> Result<()> {
             command
         }
     });
-    let costs = medians(101, &commands, |command| {
-        let Cost { time, memory } = cost(&mut command(), &[0])?;
-        Ok((time.as_secs_f64(), memory))
-    })?;
+    let times = medians(101, &commands, |it| Ok(cost(&mut it(), &[0])?.time.as_secs_f64()))?;
+    let costs = times.into_iter().zip(medians(11, &commands, |it| small_memory(&it()))?);
     let counts = commands.iter().map(|it| instructions(&it())).collect::<Result<Vec<_>>>()?;
     let rows =
         cases.iter().zip(costs).zip(&counts).map(|(((name, ..), (time, memory)), &count)| {
