@@ -87,7 +87,8 @@ fn what_the_hosts_nvml_lacks_is_adapted_or_not_found() {
         "nvmlDeviceGetTemperature" => {
             format!("int {symbol}(long d, int sensor, int *t) {{ *t = 40 + d; return 0; }}")
         }
-        _ => format!("int {symbol}(int a, int b) {{ return 1000 * a + b; }}"),
+        // Some take one argument, and then `b` is any number.
+        _ => format!("int {symbol}(int a, int b) {{ return 1000 * a + (b & 255); }}"),
     });
     let host = with_library(Host::h100(), "libnvidia-ml.so.1", &functions.collect::<String>());
     for adapter in ADAPTERS.iter().filter(|adapter| adapter.refuses.is_empty()) {
