@@ -147,6 +147,21 @@ fn a_real_wheel_for_another_machine() {
     assert_eq!(report(&lab, "it.whl")["member"], "nvidia/cu13/lib/libcudart.so.13");
 }
 
+#[test]
+fn a_wheel_of_many_binaries_takes_little_memory() {
+    let lab = lab();
+    lab.library("one.so", "int cuInit(int); int start(void) { return cuInit(0); }", &[]);
+    let pack = "import zipfile
+with zipfile.ZipFile('many.whl', 'w', zipfile.ZIP_DEFLATED) as wheel:
+    for index in range(5000): wheel.write('one.so', f'many/{index}.so')";
+    lab.tool("python3", ["-c", pack]);
+    let mut time = Command::new("/usr/bin/time");
+    let ended =
+        lab.run(time.args(["--quiet", "--format=%M"]).arg(&*CLI).args(["check", "many.whl"]));
+    assert!(ended.stdout.contains("5000 of 5000"), "{ended:?}");
+    assert!(ended.stderr.trim().parse::<u32>().unwrap() < 64_000, "{ended:?}");
+}
+
 fn static_cudart(major: u32) -> Value {
     serde_json::json!({ "linkage": "static", "major": major })
 }

@@ -71,7 +71,15 @@ enum Level {
     Problem,
 }
 
+/// Each member of a wheel gets a new decompressor, which is large and aligned. glibc cannot use such
+/// a block's place in the heap again once small ones lie around it, so these are mapped instead.
+fn keep_large_blocks_off_the_heap() {
+    // SAFETY: it changes only where later allocations come from.
+    unsafe { libc::mallopt(libc::M_MMAP_THRESHOLD, 32 << 10) };
+}
+
 pub(crate) fn run(args: Args) -> Result<Outcome> {
+    keep_large_blocks_off_the_heap();
     let gpus: BTreeSet<_> =
         args.gpus.iter().flat_map(|gpus| &gpus.0).map(|arch| arch.gpu).collect();
     let target = Target { driver: args.driver, gpus: gpus.into_iter().collect() };
