@@ -209,8 +209,8 @@ assert versions.cuda_driver_get_version() == 13020 and versions.cusparse_get_ver
 #[test]
 fn check_sums_up_a_healthy_pytorch_environment() {
     let script = r#"
-        "$SHIM" check torch* triton* nvidia* cuda* --driver 13.0 --gpu H100 --fail-on unknown || echo $?"#;
+        "$SHIM" check torch* triton* nvidia* cuda* --driver 13.0 --gpu H100 --fail-on unknown"#;
     let check = Script::new(&python::packages(&CURRENT), script);
     let report = check.env("SHIM", moved_install().join("bin/cuda-shim")).run();
-    assert!(report.lines().count() <= 30 && !report.ends_with("\n1\n"), "{report}");
+    assert!(report.lines().count() <= 30 && report.contains("torch 2.11.0: runs"), "{report}");
 }
