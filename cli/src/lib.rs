@@ -7,16 +7,16 @@ mod gencode;
 mod header;
 mod install;
 mod isolated;
+mod outcome;
 /// `cargo xtask patch` is this command.
 pub mod patch;
 mod run;
 mod symbol;
 
-use std::io;
-use std::process::ExitCode;
-
 use anyhow::Result;
 use clap::{Parser, Subcommand};
+
+pub use crate::outcome::{Outcome, exit_code};
 
 /// The missing loader for NVIDIA's CUDA driver.
 #[derive(Debug, Parser)]
@@ -55,30 +55,4 @@ impl Cli {
             Command::Gencode(args) => gencode::run(args),
         }
     }
-}
-
-/// How a command that could do its job ended. An `Err` in its place is bad usage or input.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Outcome {
-    Fine,
-    /// No usable driver, will not run, would change.
-    Finding,
-}
-
-/// Reports an error, if there is one, and gives the process's exit status.
-pub fn exit_code(result: Result<Outcome>) -> ExitCode {
-    match result {
-        Ok(Outcome::Fine) => ExitCode::SUCCESS,
-        Ok(Outcome::Finding) => ExitCode::from(1),
-        // The reader has gone, as after `| head`. A shell reports death by SIGPIPE this way.
-        Err(error) if is_broken_pipe(&error) => ExitCode::from(141),
-        Err(error) => {
-            eprintln!("error: {error:#}");
-            ExitCode::from(2)
-        }
-    }
-}
-
-fn is_broken_pipe(error: &anyhow::Error) -> bool {
-    error.downcast_ref::<io::Error>().is_some_and(|e| e.kind() == io::ErrorKind::BrokenPipe)
 }

@@ -40,9 +40,8 @@ fn prefix() -> &'static Path {
 #[track_caller]
 fn check_under_qemu(tests: &mut Command) {
     tests.env("CUSHIM_TEST_ARCH", "aarch64").env("CUSHIM_TEST_LIBDIR", prefix().join("lib"));
-    let output = tests.output().unwrap();
-    let [stdout, stderr] = [&output.stdout, &output.stderr].map(|it| String::from_utf8_lossy(it));
-    assert!(output.status.success() && stdout.contains("... ok"), "{stdout}\n{stderr}");
+    let stdout = tests.finish_without_time_limit().stdout_of_success();
+    assert!(stdout.contains("... ok"), "{stdout}");
 }
 
 #[test]

@@ -6,12 +6,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use cushim_dev::nvidia;
 use cushim_tables::{Definition, Field, Stream, Table, header};
-use tempfile::TempDir;
-use xshell::{Shell, cmd};
+use cushim_tests::{Finish, Finished};
+use tempfile::{NamedTempFile, TempDir};
 
 use crate::nvcc::Nvcc;
 
@@ -313,9 +314,13 @@ impl Probes {
 }
 
 fn compile(compiler: &[&str], include: &Path, flags: &[&str], source: &str) -> Result<String> {
-    let sh = Shell::new()?;
-    let (program, language) = (compiler[0], compiler[1]);
-    Ok(cmd!(sh, "{program} {language} -I {include} {flags...} -o - -").stdin(source).read()?)
+    let file = NamedTempFile::new()?;
+    fs::write(&file, source)?;
+    let mut command = Command::new(compiler[0]);
+    command.arg(compiler[1]).arg("-I").arg(include).args(flags).args(["-o", "-"]).arg(file.path());
+    let Finished { status, stdout, stderr } = command.finish();
+    ensure!(status.success(), "{command:?}: {stderr}");
+    Ok(stdout)
 }
 
 fn words(text: &str) -> impl Iterator<Item = &str> {

@@ -8,6 +8,7 @@ use std::sync::LazyLock;
 
 use cushim_dev::download::{Wheel, cached, conda_packages};
 use cushim_dev::{build, root};
+use cushim_tests::Finish;
 use cushim_tests::patching::Lab;
 use walkdir::WalkDir;
 
@@ -68,7 +69,7 @@ impl Nvcc {
                 let wheel = Wheel::new(&format!("nvidia-{name}==13.2.86")).unpacked()?;
                 let mut link = Command::new("cp");
                 link.arg("-al").arg(wheel.join("nvidia/cu13/.")).arg(directory);
-                anyhow::ensure!(link.status()?.success(), "{link:?} failed");
+                link.succeed();
             }
             Ok(())
         });

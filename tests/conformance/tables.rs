@@ -18,7 +18,8 @@ fn the_committed_tables_are_what_the_headers_give() {
     }
     let sh = xshell::Shell::new().unwrap();
     let xtask = build::cargo(&sh, "run").args(["--quiet", "--package", "xtask", "--"]);
-    assert!(Command::from(xtask).args(["symbols", "--all", "--check"]).status().unwrap().success());
+    let mut check = Command::from(xtask.args(["symbols", "--all", "--check"]));
+    check.finish_without_time_limit().stdout_of_success();
 }
 
 pub(crate) fn oracle_program() -> std::path::PathBuf {

@@ -12,6 +12,8 @@ use cushim_dev::{download, root, target_dir};
 use cushim_version::ToolkitVersion;
 use sha2::{Digest, Sha256};
 
+use crate::{Finish, Finished};
+
 /// One run of the C compiler. The source may include `cuda_shim.h`, `client.h`, and `cuda.h`,
 /// which is generated from the newest table unless another is asked for. Errors panic.
 #[derive(Clone, Debug, Default)]
@@ -91,8 +93,8 @@ impl Cc {
 
         let directory = cached(key, |directory| {
             fs::write(directory.join("source.c"), &self.source)?;
-            let output = cc.current_dir(directory).output()?;
-            anyhow::ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+            let Finished { status, stderr, .. } = cc.current_dir(directory).finish();
+            anyhow::ensure!(status.success(), "{stderr}");
             Ok(fs::remove_file(directory.join("source.c"))?)
         });
         directory.join(name)

@@ -77,6 +77,7 @@ impl Finish for Command {
 }
 
 #[track_caller]
+#[allow(clippy::disallowed_methods, reason = "the others come through here")]
 fn run(command: &mut Command, time_limit: Option<Duration>) -> Finished {
     let files = [(); 2].map(|()| tempfile::tempfile().expect("a temporary file"));
     let [stdout, stderr] = files.each_ref().map(|file| file.try_clone().expect("a descriptor"));

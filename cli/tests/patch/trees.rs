@@ -1,6 +1,7 @@
 //! `--use-shim` on a whole tree: it sees every user, and breaks none.
 
-use std::process::{Command, Stdio};
+use std::process::Command;
+use std::thread;
 
 use cushim_tests::patching::Lab;
 use cushim_tests::{Simulated, libdir};
@@ -114,18 +115,12 @@ fn runs_that_race_lose_no_edit() {
     lab.compile("app", "int main() {}", &[]);
     (0..40).for_each(|index| lab.copy("app", format!("tree/{index}")));
     let directories = ["/one", "/two", "/three", "/four"];
-    let start = |directory| {
-        let mut patch = lab.patch_command();
-        patch
-            .args(["tree", "--add-runpath", directory])
-            .current_dir(lab.path(""))
-            .stdout(Stdio::null())
-            .spawn()
-            .unwrap()
-    };
-    for mut run in directories.map(start) {
-        assert!(run.wait().unwrap().success());
-    }
+    thread::scope(|scope| {
+        for directory in directories {
+            let (lab, arguments) = (&lab, ["tree", "--add-runpath", directory]);
+            scope.spawn(move || assert_eq!(lab.try_patch(arguments).code, Some(0)));
+        }
+    });
     for directory in directories {
         assert_eq!(lab.try_patch(["tree", "--add-runpath", directory, "--check"]).code, Some(0));
     }

@@ -13,6 +13,7 @@
 
 extern crate alloc;
 
+mod address;
 mod arch;
 mod errno;
 mod front;
@@ -23,11 +24,9 @@ mod once;
 pub mod runtime;
 mod slots;
 
+pub use crate::address::Address;
 pub use crate::errno::keeping_errno;
 pub use crate::front::{Front, FrontError};
 pub use crate::lookup::Exports;
 pub use crate::once::RacyOnce;
 pub use crate::slots::{LAZY_STUB_SIZE, Slots};
-
-/// The address of a function, whatever its prototype.
-pub type Address = *mut core::ffi::c_void;

@@ -14,12 +14,13 @@ use std::ops::Range;
 use goblin::elf::header::header64::SIZEOF_EHDR;
 use goblin::elf::program_header::{PF_R, PF_W, PT_DYNAMIC, PT_LOAD, PT_PHDR};
 use goblin::elf::section_header::{SHT_DYNAMIC, SHT_STRTAB};
+use goblin::elf::{ProgramHeader, SectionHeader};
 use scroll::Pwrite;
 
 use crate::error::malformed;
 use crate::movable::{ALIGNMENT, MOVABLE_SEGMENTS, Movable, section_range, segment_range};
 use crate::source::{Record, contains, encode, overlap};
-use crate::{Elf, Error, Machine, Plan, ProgramHeader, Result, SectionHeader};
+use crate::{Elf, Error, Machine, Plan, Result};
 
 /// The address space of a process is smaller than this on both architectures.
 const ADDRESS_LIMIT: u64 = 1 << 56;

@@ -5,10 +5,11 @@ use std::ops::Range;
 use goblin::elf::dynamic::*;
 use goblin::elf::program_header::{PT_DYNAMIC, PT_GNU_PROPERTY, PT_INTERP, PT_NOTE};
 use goblin::elf::section_header::*;
+use goblin::elf::{ProgramHeader, SectionHeader};
 
 use crate::error::malformed;
 use crate::source::{contains, overlap};
-use crate::{Elf, ProgramHeader, Result, SectionHeader};
+use crate::{Elf, Result};
 
 /// No table asks for more. Pieces keep their offset modulo this, and so their alignment.
 pub(crate) const ALIGNMENT: u64 = 64;

@@ -62,7 +62,7 @@ fn call_trait(api: &Api<'_>, name: &str) -> Result<String> {
              unsafe fn {name}(self, {params}) -> {returns} {{
                  let target = crate::slots::current({symbol});
                  unsafe {{
-                     core::mem::transmute::<crate::Address, prototype::{name}>(target)({arguments})
+                     core::mem::transmute::<*mut c_void, prototype::{name}>(target)({arguments})
                  }}
              }}
          }}\n"
@@ -96,7 +96,7 @@ pub(crate) fn adapter_addresses(api: &Api<'_>) -> Result<String> {
                          // SAFETY: an adapter asks what the entry point of its name asks.
                          unsafe {{ self::{symbol}(Row, {arguments}) }}
                      }}
-                     Some({export} as crate::Address)
+                     Some({export} as *mut core::ffi::c_void)
                  }}",
                 api.symbol_type
             )?;

@@ -1,8 +1,8 @@
 //! Expands a table into a library's exports and typed bindings, at build time.
 //!
 //! A library's build script calls [`link()`], describes its API as an [`Api`], and writes the
-//! [`Expansion`]. The generated code relies on `crate::Address`, on `crate::slots::current(symbol)`,
-//! on a macro `export!(name)`, and on the types and calls being included in `crate::sys`.
+//! [`Expansion`]. The generated code relies on `crate::slots::current(symbol)`, on a macro
+//! `export!(name)`, and on the types and calls being included in `crate::sys`.
 //!
 //! # An adapter makes only the calls that its row lists
 //!
@@ -18,6 +18,7 @@
 //! Only the generated `extern "C"` wrapper can make that value. It has the table's prototype, so a
 //! wrong signature does not compile either.
 
+mod api;
 mod calls;
 mod link;
 mod types;
@@ -26,30 +27,9 @@ use std::path::PathBuf;
 use std::{env, fs};
 
 use anyhow::Result;
-use cushim_tables::{EntryPoint, Table};
 
+pub use crate::api::{Api, Row};
 pub use crate::link::link;
-
-/// What a library exports, and what its adapters are written against.
-pub struct Api<'a> {
-    pub table: &'a Table,
-    /// The header whose types and prototypes become Rust: `cuda.h`.
-    pub header: &'a str,
-    /// The C type that an entry point returns.
-    pub returns: fn(&EntryPoint) -> &str,
-    /// The path of the type that has a constant for each name: `cushim_abi::Symbol`.
-    pub symbol_type: &'a str,
-    /// Every export, also those that `table` lacks.
-    pub names: Vec<&'a str>,
-    pub rows: Vec<Row<'a>>,
-}
-
-/// An adapter. If `symbol` has a per-thread twin, that is adapted through the twins of `calls`.
-pub struct Row<'a> {
-    pub symbol: &'a str,
-    /// Every entry point that it may call, whether always or only for some arguments.
-    pub calls: Vec<&'a str>,
-}
 
 /// Rust source. Each field is written to a file of its name.
 pub struct Expansion {

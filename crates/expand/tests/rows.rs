@@ -5,6 +5,7 @@ use std::{env, fs};
 
 use cushim_abi::{Adapter, Symbol};
 use cushim_expand::{Api, Row};
+use cushim_tests::{Finish, Finished};
 
 /// Compiles `adapters` against the catalogue's rows of `cuCtxCreate_v3` and
 /// `cuEventElapsedTime_v2`, and returns the compiler's errors.
@@ -45,14 +46,13 @@ fn errors(adapters: &str) -> String {
 
     let directory = tempfile::tempdir().unwrap();
     fs::write(directory.path().join("lib.rs"), source).unwrap();
-    let output = Command::new(env::var_os("RUSTC").unwrap_or_else(|| "rustc".into()))
-        .args(["--edition=2024", "--crate-type=lib", "--emit=metadata", "-Awarnings"])
-        .args(["--error-format=short", "lib.rs"])
-        .current_dir(&directory)
-        .output()
-        .unwrap();
-    let errors = String::from_utf8(output.stderr).unwrap();
-    assert_eq!(output.status.success(), errors.is_empty(), "{errors}");
+    let Finished { status, stderr: errors, .. } =
+        Command::new(env::var_os("RUSTC").unwrap_or_else(|| "rustc".into()))
+            .args(["--edition=2024", "--crate-type=lib", "--emit=metadata", "-Awarnings"])
+            .args(["--error-format=short", "lib.rs"])
+            .current_dir(&directory)
+            .finish();
+    assert_eq!(status.success(), errors.is_empty(), "{errors}");
     errors
 }
 

@@ -1,14 +1,21 @@
 //! Decides, once, where an export leads.
 
 use alloc::vec::Vec;
+use core::ffi::CStr;
 
 use cushim_abi::{Route, Symbol};
+use cushim_dispatch::Address;
 use cushim_locate::process::report;
 
 use crate::driver::{self, Driver};
-use crate::slots::SLOTS;
+use crate::slots::{SLOTS, fronted};
 use crate::sys::{CUDA_ERROR_NOT_SUPPORTED, CUresult};
-use crate::{Address, adapters, cap, kernels, no_driver};
+use crate::{adapters, cap, kernels, no_driver};
+
+/// The driver, or why there is none. It is loaded now if it is not yet.
+pub(crate) fn driver() -> Result<&'static Driver, &'static CStr> {
+    driver::load(fronted)
+}
 
 /// Called by the resolver with the index that a lazy stub gave it.
 pub(crate) extern "C" fn first_use(index: u32) -> Address {
@@ -20,7 +27,7 @@ pub(crate) fn target(symbol: Symbol) -> Address {
     if let Some(target) = SLOTS.bound(symbol.index()) {
         return target;
     }
-    let driver = driver::get().ok();
+    let driver = driver().ok();
     let target = choose(driver, symbol).unwrap_or(unavailable as Address);
     if SLOTS.bind(symbol.index(), target) && driver::is_logging() {
         cushim_dispatch::keeping_errno(|| log(symbol, driver.map(|driver| driver.route(symbol))));
@@ -35,9 +42,8 @@ pub(crate) fn working_target(symbol: Symbol) -> Option<Address> {
 
 /// The function behind `symbol`, if that is one of this library's.
 pub(crate) fn own_target(symbol: Symbol) -> Option<Address> {
-    working_target(symbol).filter(|&target| {
-        driver::get().ok().and_then(|driver| driver.export(symbol)) != Some(target)
-    })
+    working_target(symbol)
+        .filter(|&target| driver::get().and_then(|driver| driver.export(symbol)) != Some(target))
 }
 
 fn choose(driver: Option<&Driver>, symbol: Symbol) -> Option<Address> {

@@ -7,10 +7,11 @@ use core::ffi::{c_char, c_int, c_void};
 use core::slice;
 use core::sync::atomic::{AtomicBool, Ordering};
 
+use cushim_dispatch::Address;
 use cushim_version::ApiVersion;
 
+use crate::driver;
 use crate::sys::{CUDA_ERROR_NOT_SUPPORTED, CUDA_SUCCESS, CUresult};
-use crate::{Address, driver};
 
 /// Whether a cudart has asked for an entry point of a later major version than the cap's.
 static HAS_NEWER_CUDART: AtomicBool = AtomicBool::new(false);
@@ -35,7 +36,7 @@ unsafe extern "C" fn version_for_cudart(version: *mut c_int) -> CUresult {
 ///
 /// `version` is null or valid.
 unsafe fn ask(version: *mut c_int, is_capped: bool) -> CUresult {
-    let Ok(driver) = driver::get() else { return CUDA_ERROR_NOT_SUPPORTED };
+    let Some(driver) = driver::get() else { return CUDA_ERROR_NOT_SUPPORTED };
     // SAFETY: it is null or valid, and the driver has written it if it succeeds.
     unsafe {
         let result = driver.ask_version(version);
@@ -54,7 +55,7 @@ pub(crate) fn version_function(name: *const c_char) -> Address {
 /// Sees each query to `cuGetProcAddress`.
 pub(crate) fn note_query(name: *const c_char, version: ApiVersion) {
     let is_newer = |cap: ApiVersion| version.major() > cap.major();
-    if driver::get().is_ok_and(|driver| driver.cap.is_some_and(is_newer)) && is_in_cudart(name) {
+    if driver::get().is_some_and(|driver| driver.cap.is_some_and(is_newer)) && is_in_cudart(name) {
         HAS_NEWER_CUDART.store(true, Ordering::Relaxed);
     }
 }

@@ -6,12 +6,12 @@ use core::ffi::{CStr, c_char, c_int};
 use core::ptr;
 
 use cushim_abi::{Route, Stream, Symbol};
-use cushim_dispatch::keeping_errno;
+use cushim_dispatch::{Address, keeping_errno};
 use cushim_locate::libraries::CUDA;
 use cushim_locate::{DriverLibrary, rest};
 use cushim_version::ApiVersion;
 
-use crate::{Address, bind, driver};
+use crate::{bind, driver};
 
 const ABI_VERSION: c_int = 2;
 
@@ -53,7 +53,7 @@ unsafe extern "C" fn cushim_driver_version(version: *mut c_int) -> Outcome {
 
 #[unsafe(no_mangle)]
 extern "C" fn cushim_driver_error() -> *const c_char {
-    driver::get().err().map_or(ptr::null(), CStr::as_ptr)
+    bind::driver().err().map_or(ptr::null(), CStr::as_ptr)
 }
 
 #[unsafe(no_mangle)]
@@ -128,7 +128,7 @@ extern "C" fn cushim_result_string(result: c_int) -> *const c_char {
 }
 
 fn driver() -> Result<&'static driver::Driver, Outcome> {
-    driver::get().map_err(|_| Outcome::NoDriver)
+    bind::driver().map_err(|_| Outcome::NoDriver)
 }
 
 /// # Safety

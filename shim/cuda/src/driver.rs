@@ -6,11 +6,11 @@ use core::mem;
 use core::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 
 use cushim_abi::{Route, Symbol};
-use cushim_dispatch::{Exports, RacyOnce, keeping_errno};
+use cushim_dispatch::{Address, Exports, RacyOnce, keeping_errno};
 use cushim_locate::{Host, Loaded, process};
 use cushim_version::ApiVersion;
 
-use crate::Address;
+use crate::front::{self, Fronted};
 use crate::sys::{CUDA_ERROR_NOT_SUPPORTED, CUresult};
 
 pub(crate) struct Driver {
@@ -33,40 +33,39 @@ struct State {
 
 static STATE: RacyOnce<State> = RacyOnce::new();
 
-/// The driver, or why there is none.
-pub(crate) fn get() -> Result<&'static Driver, &'static CStr> {
-    state().driver.as_ref().map_err(CString::as_c_str)
+/// Loads the driver unless that has been tried, and gives it, or why there is none.
+///
+/// Threads that race here all load the same driver.
+pub(crate) fn load(fronted: fn() -> Fronted) -> Result<&'static Driver, &'static CStr> {
+    let state = STATE.get_or_init(|| keeping_errno(|| State::new(fronted)));
+    state.driver.as_ref().map_err(CString::as_c_str)
+}
+
+/// The driver that [`load`] has found. Whatever a slot leads to runs after that.
+pub(crate) fn get() -> Option<&'static Driver> {
+    STATE.get()?.driver.as_ref().ok()
 }
 
 pub(crate) fn is_logging() -> bool {
-    state().is_logging
-}
-
-/// Threads that race here have all loaded the same driver.
-fn state() -> &'static State {
-    STATE.get_or_init(|| keeping_errno(State::new))
+    STATE.get().is_some_and(|state| state.is_logging)
 }
 
 impl State {
     #[cold]
-    fn new() -> State {
+    fn new(fronted: fn() -> Fronted) -> State {
         let cap = process::version(c"CUDA_SHIM_MAX_DRIVER");
         let (is_logging, adapts_kernels) = (process::is_logging(), adapts_kernels());
-        #[cfg(not(stand_in))]
+        // The stand-in has the driver's name itself.
+        let fronted = (adapts_kernels && !cfg!(stand_in)).then(fronted);
         let mut front = None;
-        let loaded = cushim_locate::load(&mut |_path| {
-            #[cfg(not(stand_in))]
-            if adapts_kernels {
-                front = Some(crate::front::load(_path));
-            }
+        let loaded = cushim_locate::load(&mut |path| {
+            front = fronted.as_ref().map(|fronted| front::load(path, fronted));
         });
         let driver = loaded.map(|loaded| {
             // SAFETY: the handle is from `dlopen`, and is never closed.
             let exports = unsafe { Exports::of(loaded.handle) };
-            #[cfg(not(stand_in))]
-            let sees_all = adapts_kernels && crate::front::redirect(front, &exports, is_logging);
-            #[cfg(stand_in)]
-            let sees_all = true;
+            let redirect = |fronted| front::redirect(front, &fronted, &exports, is_logging);
+            let sees_all = cfg!(stand_in) || fronted.is_some_and(redirect);
             let (version, has_compilers) = (AtomicU32::new(0), AtomicBool::new(false));
             let driver = Driver { loaded, exports, cap, version, has_compilers, adapts_kernels };
             // The variable has the driver open its compilers in `cuInit`.

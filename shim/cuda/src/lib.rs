@@ -19,24 +19,20 @@ mod bind;
 mod cap;
 mod control;
 mod driver;
-#[cfg(not(stand_in))]
 mod front;
 mod kernels;
 mod no_driver;
-mod proc_address;
 mod slots;
 #[cfg(stand_in)]
 mod stand_in;
 mod sys;
-
-use cushim_dispatch::Address;
 
 cushim_dispatch::runtime!();
 
 // Loading the library loads the driver, so that whoever opens `libcuda.so.1` by name afterwards,
 // as cudart does, gets that same one.
 cushim_dispatch::constructor!({
-    _ = driver::get();
+    _ = bind::driver();
     #[cfg(stand_in)]
     stand_in::update();
 });

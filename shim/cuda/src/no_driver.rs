@@ -4,8 +4,8 @@ use core::ffi::{CStr, c_char, c_int};
 use core::ptr;
 
 use cushim_abi::{Symbol, error};
+use cushim_dispatch::Address;
 
-use crate::Address;
 use crate::sys::*;
 
 pub(crate) fn target(symbol: Symbol) -> Address {

@@ -1,8 +1,9 @@
 //! The exports, and the slot that each jumps through.
 
-use cushim_abi::Symbol;
+use alloc::vec::Vec;
 
-use crate::Address;
+use cushim_abi::Symbol;
+use cushim_dispatch::Address;
 
 cushim_dispatch::slots!(pub(crate) static SLOTS: [_; Symbol::COUNT], first_use = crate::bind::first_use);
 
@@ -16,10 +17,9 @@ include!(concat!(env!("OUT_DIR"), "/exports.rs"));
 
 /// The names that lead to this library even for a program that opens the driver by name, each with
 /// its export: those that give out entry points, and those that may need a compiler.
-#[cfg(not(stand_in))]
-pub(crate) fn fronted() -> impl Iterator<Item = (Symbol, Address)> + Clone {
+pub(crate) fn fronted() -> Vec<(Symbol, Address)> {
     macro_rules! exports {
-        ($($name:ident)*) => { [$((Symbol::$name, $name as Address)),*].into_iter() };
+        ($($name:ident)*) => { [$((Symbol::$name, $name as Address)),*].into() };
     }
     exports!(
         cuGetProcAddress cuGetProcAddress_v2 cuGetExportTable cuLibraryLoadData cuLibraryLoadFromFile

@@ -6,8 +6,8 @@
 //! for what the documentation says.
 
 use cushim_abi::nvml::Symbol;
+use cushim_dispatch::Address;
 
-use crate::Address;
 use crate::sys::*;
 
 const REFUSED: nvmlReturn_t = NVML_ERROR_FUNCTION_NOT_FOUND;

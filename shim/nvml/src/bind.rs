@@ -3,13 +3,13 @@
 use core::ffi::c_char;
 
 use cushim_abi::nvml::{Route, Symbol, error_description};
-use cushim_dispatch::{Exports, RacyOnce, keeping_errno};
+use cushim_dispatch::{Address, Exports, RacyOnce, keeping_errno};
 use cushim_locate::libraries::NVML;
 use cushim_locate::{process, rest};
 
+use crate::adapters;
 use crate::slots::SLOTS;
 use crate::sys::*;
-use crate::{Address, adapters};
 
 /// The host's NVML, loaded once and kept for good.
 pub(crate) fn host() -> Option<&'static Exports> {

@@ -15,8 +15,6 @@ mod bind;
 mod slots;
 mod sys;
 
-use cushim_dispatch::Address;
-
 cushim_dispatch::runtime!();
 
 // Whoever opens NVML by name afterwards gets the host's.

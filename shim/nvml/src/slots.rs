@@ -1,8 +1,7 @@
 //! The exports, and the slot that each jumps through.
 
 use cushim_abi::nvml::Symbol;
-
-use crate::Address;
+use cushim_dispatch::Address;
 
 cushim_dispatch::slots!(pub(crate) static SLOTS: [_; Symbol::COUNT], first_use = crate::bind::first_use);
 

@@ -6,11 +6,12 @@ pub mod sequences;
 use std::ffi::OsStr;
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Output};
+use std::process::Command;
 
 use tempfile::TempDir;
 
 pub use self::readelf::{Load, Readelf};
+use crate::{Finish, Finished};
 
 /// The library that every subject calls, and the directory that it is linked from.
 pub const DEPENDENCY: &str = "libdep.so";
@@ -171,11 +172,8 @@ impl Lab {
     }
 
     pub fn run(&self, command: &mut Command) -> Ended {
-        let output = command.current_dir(&self.root).output();
-        let Output { status, stdout, stderr } =
-            output.unwrap_or_else(|e| panic!("{command:?}: {e}"));
-        let text =
-            |bytes| String::from_utf8_lossy(bytes).replace(self.root.to_str().unwrap(), "/LAB");
+        let Finished { status, stdout, stderr } = command.current_dir(&self.root).finish();
+        let text = |text: &str| text.replace(self.root.to_str().unwrap(), "/LAB");
         Ended { code: status.code(), stdout: text(&stdout), stderr: text(&stderr) }
     }
 

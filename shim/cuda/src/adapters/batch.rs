@@ -225,7 +225,7 @@ pub(super) unsafe fn cuMemPrefetchBatchAsync(
 
 /// Whether a single prefetch takes every location, NUMA nodes included.
 fn has_locations() -> bool {
-    driver::get().is_ok_and(|driver| driver.route(Symbol::cuMemPrefetchAsync_v2) == Route::Native)
+    driver::get().is_some_and(|driver| driver.route(Symbol::cuMemPrefetchAsync_v2) == Route::Native)
 }
 
 /// Values that each apply to a run of a batch's items, from its start to the next one's.

@@ -45,7 +45,7 @@ pub(super) unsafe fn cuGraphInstantiateWithParams(
     unsafe {
         let flags = (*params).flags;
         let has_priorities =
-            || driver::get().is_ok_and(|driver| driver.version() >= NODE_PRIORITY_SINCE);
+            || driver::get().is_some_and(|driver| driver.version() >= NODE_PRIORITY_SINCE);
         if flags & !(AUTO_FREE | UPLOAD | NODE_PRIORITY) != 0
             || (flags & UPLOAD != 0 && !is_available(call, Symbol::cuGraphUpload))
             || (flags & NODE_PRIORITY != 0 && !has_priorities())

@@ -29,12 +29,14 @@ mod kernel_node;
 mod launch;
 mod memory;
 mod node;
+mod proc_address;
 mod stream;
 
 use core::ffi::{c_char, c_void};
 use core::{ptr, slice};
 
 use cushim_abi::{Stream, Symbol};
+use cushim_dispatch::Address;
 
 use self::batch::*;
 use self::context::*;
@@ -44,9 +46,10 @@ use self::kernel_node::*;
 use self::launch::*;
 use self::memory::*;
 use self::node::*;
+use self::proc_address::*;
 use self::stream::*;
+use crate::bind;
 use crate::sys::*;
-use crate::{Address, bind, proc_address};
 
 const REFUSED: CUresult = CUDA_ERROR_NOT_SUPPORTED;
 const INVALID: CUresult = CUDA_ERROR_INVALID_VALUE;
@@ -54,29 +57,6 @@ const INVALID: CUresult = CUDA_ERROR_INVALID_VALUE;
 /// The adapter of each symbol in the catalogue.
 pub(crate) fn address(symbol: Symbol) -> Option<Address> {
     include!(concat!(env!("OUT_DIR"), "/adapters.rs"))
-}
-
-unsafe fn cuGetProcAddress(
-    _: impl row::cuGetProcAddress,
-    name: *const c_char,
-    out: *mut Address,
-    version: i32,
-    flags: u64,
-) -> CUresult {
-    // SAFETY: it has this entry point's conditions.
-    unsafe { proc_address::first_form(name, out, version, flags) }
-}
-
-unsafe fn cuGetProcAddress_v2(
-    _: impl row::cuGetProcAddress_v2,
-    name: *const c_char,
-    out: *mut Address,
-    version: i32,
-    flags: u64,
-    status: *mut CUdriverProcAddressQueryResult,
-) -> CUresult {
-    // SAFETY: it has this entry point's conditions.
-    unsafe { proc_address::second_form(name, out, version, flags, status) }
 }
 
 /// `error`, for entry points that say first whether the driver is initialised.

@@ -4,13 +4,13 @@ use alloc::vec::Vec;
 use core::mem::transmute;
 
 use cushim_abi::Symbol;
-use cushim_dispatch::{RacyOnce, keeping_errno};
+use cushim_dispatch::{Address, RacyOnce, keeping_errno};
 use cushim_fatbin::plan::{Abilities, Request};
 use cushim_fatbin::{Gpu, Kind};
 use cushim_locate::process;
 
+use crate::driver;
 use crate::sys::*;
-use crate::{Address, driver};
 
 static GPUS: RacyOnce<Vec<Gpu>> = RacyOnce::new();
 
@@ -19,7 +19,7 @@ static GPUS: RacyOnce<Vec<Gpu>> = RacyOnce::new();
 pub(super) fn request(is_linking: bool) -> Option<Request> {
     static LOADING: RacyOnce<Option<Request>> = RacyOnce::new();
     let loading = LOADING.get_or_init(|| {
-        let abilities = Abilities::of(driver::get().ok()?.version())?;
+        let abilities = Abilities::of(driver::get()?.version())?;
         let is_set = |name| process::variable(name).is_some_and(|value| value.as_bytes() == b"1");
         let only = match (is_set(c"CUDA_FORCE_PTX_JIT"), is_set(c"CUDA_DISABLE_PTX_JIT")) {
             (true, _) => Some(Kind::Ptx),
@@ -47,7 +47,7 @@ pub(super) fn gpus() -> Option<&'static [Gpu]> {
 
 #[cold]
 fn ask_for_gpus() -> Option<Vec<Gpu>> {
-    let export = |symbol| driver::get().ok()?.export(symbol);
+    let export = |symbol| driver::get()?.export(symbol);
     let succeeds = |result| (result == CUDA_SUCCESS).then_some(());
     let mut gpus = Vec::new();
     // SAFETY: each function has the prototype of its name, and each pointer is to a local.

@@ -10,12 +10,12 @@ use core::sync::atomic::{AtomicPtr, Ordering};
 use core::{mem, ptr, slice};
 
 use cushim_abi::Symbol;
+use cushim_dispatch::Address;
 
 use super::file;
 use super::image::{self, Replacement};
 use super::load::Load;
 use super::retained::Claim;
-use crate::Address;
 use crate::driver::{self, Driver};
 use crate::sys::*;
 
@@ -67,7 +67,7 @@ fn look_up(symbol: Symbol) -> Address {
     extern "C" fn missing() -> CUresult {
         CUDA_ERROR_NOT_SUPPORTED
     }
-    driver::get().ok().and_then(|driver| driver.export(symbol)).unwrap_or(missing as Address)
+    driver::get().and_then(|driver| driver.export(symbol)).unwrap_or(missing as Address)
 }
 
 unsafe extern "C" fn cuModuleLoad(module: *mut CUmodule, path: *const c_char) -> CUresult {

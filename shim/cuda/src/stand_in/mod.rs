@@ -17,13 +17,12 @@ use core::mem;
 use core::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use cushim_abi::{Route, Symbol};
-use cushim_dispatch::keeping_errno;
+use cushim_dispatch::{Address, keeping_errno};
 use cushim_locate::process::{self, report};
 
 use self::holders::Survey;
 use self::strings::has_suffix;
 use self::visibility::Visibility;
-use crate::Address;
 use crate::driver::{self, Driver};
 use crate::sys::{CUDA_ERROR_NOT_SUPPORTED, CUresult};
 
@@ -47,7 +46,7 @@ enum Shown {
 ///
 /// With no driver every name stays visible: a bare program would not have got as far as `dlsym`.
 pub(crate) fn update() {
-    let Ok(driver) = driver::get() else { return };
+    let Some(driver) = driver::get() else { return };
     // A thread that finds another at work goes on without waiting, and so does a forked child.
     if IS_TAKEN.swap(true, Ordering::Acquire) {
         return;
@@ -79,7 +78,7 @@ pub(crate) fn update() {
 pub(crate) unsafe extern "C" fn init(flags: c_uint) -> CUresult {
     type Init = unsafe extern "C" fn(c_uint) -> CUresult;
     update();
-    match driver::get().ok().and_then(|driver| driver.export(Symbol::cuInit)) {
+    match driver::get().and_then(|driver| driver.export(Symbol::cuInit)) {
         // SAFETY: that is the prototype of `cuInit`.
         Some(function) => unsafe { mem::transmute::<Address, Init>(function)(flags) },
         None => CUDA_ERROR_NOT_SUPPORTED,

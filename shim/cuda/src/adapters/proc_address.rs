@@ -7,11 +7,12 @@ use core::ffi::{CStr, c_char, c_int};
 use core::{mem, ptr};
 
 use cushim_abi::{NEWEST, NotFound, Stream, Symbol};
+use cushim_dispatch::Address;
 use cushim_version::ApiVersion;
 
 use crate::driver::{self, Driver};
 use crate::sys::*;
-use crate::{Address, bind, cap};
+use crate::{bind, cap};
 
 type Status = CUdriverProcAddressQueryResult;
 type First = prototype::cuGetProcAddress;
@@ -26,12 +27,23 @@ struct Query {
     flags: u64,
 }
 
+pub(super) unsafe fn cuGetProcAddress(
+    _: impl row::cuGetProcAddress,
+    name: *const c_char,
+    out: *mut Address,
+    version: c_int,
+    flags: u64,
+) -> CUresult {
+    // SAFETY: it has this entry point's conditions.
+    unsafe { first_form(name, out, version, flags) }
+}
+
 /// The first form, which fails when it finds nothing and then leaves `out` alone.
 ///
 /// # Safety
 ///
 /// `name` is null or a C string, and `out` is null or valid.
-pub(crate) unsafe fn first_form(
+unsafe fn first_form(
     name: *const c_char,
     out: *mut Address,
     version: c_int,
@@ -59,7 +71,8 @@ pub(crate) unsafe fn first_form(
 /// # Safety
 ///
 /// `name` is null or a C string, and `out` and `status` are null or valid.
-pub(crate) unsafe fn second_form(
+pub(super) unsafe fn cuGetProcAddress_v2(
+    _: impl row::cuGetProcAddress_v2,
     name: *const c_char,
     out: *mut Address,
     version: c_int,
@@ -104,7 +117,7 @@ impl Query {
     /// The driver's own `form`, if it has one and the query is its to answer. Asked for a version
     /// above its own, a driver fails or gives a variant with another prototype.
     fn for_driver(self, form: Symbol) -> Option<Address> {
-        let (driver, version) = (driver::get().ok()?, self.version());
+        let (driver, version) = (driver::get()?, self.version());
         driver.export(form).filter(|_| version <= driver.version() || version > NEWEST.api())
     }
 
@@ -182,7 +195,7 @@ impl Query {
             if self.out.read().is_null() {
                 return result;
             }
-            if name == b"cuDriverGetVersion" && driver::get().is_ok_and(Driver::is_capped) {
+            if name == b"cuDriverGetVersion" && driver::get().is_some_and(Driver::is_capped) {
                 self.out.write(cap::version_function(self.name));
             } else if starts.iter().any(|start| name.starts_with(start.as_bytes()))
                 && let Ok(symbol) = self.select()
