@@ -113,7 +113,10 @@ fn no_directory_is_added_where_the_shim_is_reached_already() {
 fn runs_that_race_lose_no_edit() {
     let lab = lab();
     lab.compile("app", "int main() {}", &[]);
-    (0..40).for_each(|index| lab.copy("app", format!("tree/{index}")));
+    for index in 0..40 {
+        lab.copy("app", format!("tree/{index}"));
+        lab.try_patch([&format!("tree/{index}"), "--set-runpath", &format!("/own-{index}-")]);
+    }
     let directories = ["/one", "/two", "/three", "/four"];
     thread::scope(|scope| {
         for directory in directories {
@@ -123,6 +126,10 @@ fn runs_that_race_lose_no_edit() {
     });
     for directory in directories {
         assert_eq!(lab.try_patch(["tree", "--add-runpath", directory, "--check"]).code, Some(0));
+    }
+    for index in 0..40 {
+        let dynamic = lab.tool("readelf", ["--dynamic", &format!("tree/{index}")]);
+        assert!(dynamic.contains(&format!("[/own-{index}-:")), "{index}: {dynamic}");
     }
 }
 

@@ -1,7 +1,6 @@
 //! Turns the files and trees on a command line into a list of regular files.
 
 use std::collections::HashMap;
-use std::collections::hash_map::Entry;
 use std::fs::{self, File, Metadata};
 use std::io::{self, Read};
 use std::os::unix::fs::MetadataExt;
@@ -59,11 +58,17 @@ pub fn files(roots: &[PathBuf], wanted: impl Fn(&Path, &[u8]) -> bool) -> Walked
 
 pub const HEAD: u64 = 16;
 
-fn pick(name: &Name, wanted: impl Fn(&Path, &[u8]) -> bool) -> io::Result<Option<Metadata>> {
+fn pick(
+    name: &Name,
+    wanted: impl Fn(&Path, &[u8]) -> bool,
+) -> io::Result<Option<(File, Metadata)>> {
     let file = File::open(&name.shown)?;
     let mut head = Vec::with_capacity(HEAD as usize);
     (&file).take(HEAD).read_to_end(&mut head)?;
-    wanted(&name.real, &head).then(|| file.metadata()).transpose()
+    if !wanted(&name.real, &head) {
+        return Ok(None);
+    }
+    file.metadata().map(|metadata| Some((file, metadata)))
 }
 
 #[derive(Default)]
@@ -95,7 +100,8 @@ impl Files {
             };
             let name = Name { real: real.join(shown.strip_prefix(root).unwrap_or(&shown)), shown };
             match pick(&name, wanted) {
-                Ok(Some(metadata)) => self.add(&metadata, name, false),
+                // While the file is open, no other can get its inode.
+                Ok(Some((_file, metadata))) => self.add(&metadata, name, false),
                 Ok(None) => {}
                 // Such as the draft of a `patch` that runs beside this.
                 Err(error) if error.kind() == io::ErrorKind::NotFound => {}
@@ -106,19 +112,46 @@ impl Files {
     }
 
     fn add(&mut self, metadata: &Metadata, name: Name, named: bool) {
-        match self.by_inode.entry((metadata.dev(), metadata.ino())) {
-            Entry::Vacant(entry) => {
-                entry.insert(self.walked.files.len());
-                self.walked.files.push(Found { names: vec![name], named });
-            }
-            Entry::Occupied(entry) => {
-                let found = &mut self.walked.files[*entry.get()];
+        let (inode, files) = (inode_of(metadata), &mut self.walked.files);
+        // A file that was met earlier may have been replaced since, and its inode given to this one.
+        let still_has_it = |found: &&mut Found| {
+            fs::metadata(&found.names[0].real).is_ok_and(|current| inode_of(&current) == inode)
+        };
+        match self.by_inode.get(&inode).map(|&index| &mut files[index]).filter(still_has_it) {
+            Some(found) => {
                 found.named |= named;
                 // Roots may overlap.
                 if found.names.iter().all(|known| known.real != name.real) {
                     found.names.push(name);
                 }
             }
+            None => {
+                self.by_inode.insert(inode, files.len());
+                files.push(Found { names: vec![name], named });
+            }
         }
     }
+}
+
+/// What makes two names one file, at one moment.
+pub fn inode_of(metadata: &Metadata) -> (u64, u64) {
+    (metadata.dev(), metadata.ino())
+}
+
+#[test]
+fn names_are_one_file_only_if_they_share_an_inode_at_once() {
+    let tree = tempfile::tempdir().unwrap();
+    let [first, second] = ["first", "second"].map(|name| tree.path().join(name));
+    fs::write(&first, "old").unwrap();
+    fs::hard_link(&first, &second).unwrap();
+    let roots = [tree.path().into()];
+    assert_eq!(files(&roots, |_, _| true).files.len(), 1);
+
+    let replacing_the_first = |path: &Path, _: &[u8]| {
+        if path.ends_with("second") {
+            fs::remove_file(&first).and_then(|()| fs::write(&first, "new")).unwrap();
+        }
+        true
+    };
+    assert_eq!(files(&roots, replacing_the_first).files.len(), 2);
 }

@@ -9,9 +9,9 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use cushim_inspect::text::printable;
-use cushim_inspect::walk::{Found, Name};
+use cushim_inspect::walk::{Found, Name, inode_of};
 use rustix::fs::{AtFlags, CWD, Mode, OFlags, XattrFlags};
 use rustix::io::Errno;
 use tempfile::{NamedTempFile, TempPath};
@@ -24,11 +24,14 @@ pub(crate) fn open_exclusively(path: &Path) -> io::Result<File> {
         if file.lock().is_err() {
             return Ok(file);
         }
-        let (ours, current) = (file.metadata()?, fs::metadata(path)?);
-        if (ours.dev(), ours.ino()) == (current.dev(), current.ino()) {
+        if has_name(&file, path)? {
             return Ok(file);
         }
     }
+}
+
+fn has_name(file: &File, path: &Path) -> io::Result<bool> {
+    Ok(inode_of(&file.metadata()?) == inode_of(&fs::metadata(path)?))
 }
 
 /// Gives all of `names` to one new file, which `write` fills, with the attributes of `old`.
@@ -38,6 +41,13 @@ pub(crate) fn replace(
     old: &File,
     write: impl FnOnce(&File) -> io::Result<()>,
 ) -> Result<()> {
+    for name in &names[1..] {
+        ensure!(
+            has_name(old, &name.real).unwrap_or(false),
+            "its hard link {} has changed meanwhile, so both stay as they are; run this again",
+            printable(&name.shown)
+        );
+    }
     let directory = parent(&names[0].real);
     let draft = Draft::new(directory).with_context(|| cannot_create_in(directory))?;
     _ = draft.file.lock();
@@ -175,4 +185,17 @@ fn parent(file: &Path) -> &Path {
 
 fn cannot_create_in(directory: &Path) -> String {
     format!("cannot create the new file in {}, so the old one stays", printable(directory))
+}
+
+#[test]
+fn a_name_that_has_gone_to_another_file_is_not_replaced() {
+    let tree = tempfile::tempdir().unwrap();
+    let names = ["ours", "theirs"].map(|name| {
+        let path = tree.path().join(name);
+        fs::write(&path, name).unwrap();
+        Name { shown: name.into(), real: path }
+    });
+    let error = replace(&names, &File::open(&names[0].real).unwrap(), |_| Ok(())).unwrap_err();
+    assert!(error.to_string().contains("hard link theirs has changed"), "{error}");
+    assert_eq!(names.map(|name| fs::read_to_string(name.real).unwrap()), ["ours", "theirs"]);
 }
