@@ -1,6 +1,7 @@
 //! How a command ends, and the exit status that says so.
 
-use std::io;
+use std::fmt;
+use std::io::{self, Write};
 use std::process::ExitCode;
 
 use anyhow::Result;
@@ -21,10 +22,15 @@ pub fn exit_code(result: Result<Outcome>) -> ExitCode {
         // The reader has gone, as after `| head`. A shell reports death by SIGPIPE this way.
         Err(error) if is_broken_pipe(&error) => ExitCode::from(141),
         Err(error) => {
-            eprintln!("error: {error:#}");
+            complain(format_args!("error: {error:#}"));
             ExitCode::from(2)
         }
     }
+}
+
+/// Writes a line to stderr. Unlike `eprintln!`, it leaves the exit status alone if the disk is full.
+pub(crate) fn complain(line: fmt::Arguments<'_>) {
+    _ = writeln!(io::stderr(), "{line}");
 }
 
 fn is_broken_pipe(error: &anyhow::Error) -> bool {

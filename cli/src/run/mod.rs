@@ -23,6 +23,7 @@ use cushim_version::ApiVersion;
 use self::environment::variable;
 use self::links::Links;
 use self::program::Program;
+use crate::outcome::complain;
 use crate::{Outcome, install};
 
 /// Run an unmodified program with the shim in place of libcuda.so.1.
@@ -69,7 +70,9 @@ pub(crate) fn run(args: Args) -> Result<Outcome> {
     let chosen = search.choose().map(|(candidate, driver)| (&*candidate.path, driver));
     let directory = match (args.direct, chosen) {
         (true, Some(chosen)) => {
-            host.complaints.iter().for_each(|complaint| eprintln!("warning: {complaint}"));
+            host.complaints
+                .iter()
+                .for_each(|complaint| complain(format_args!("warning: {complaint}")));
             let directory = links_to_driver(&host, chosen).directory()?;
             environment::prepend_directories(&mut command, &[&directory])?;
             environment::append_preloads(
@@ -79,7 +82,7 @@ pub(crate) fn run(args: Args) -> Result<Outcome> {
             directory
         }
         (true, None) => {
-            eprintln!("error: {}", search.why_none());
+            complain(format_args!("error: {}", search.why_none()));
             return Ok(Outcome::Finding);
         }
         (false, _) => prepare_shim(&mut command, &program, &host, chosen)?,
@@ -128,7 +131,7 @@ fn prepare_shim(
         }
         Some(Some(_)) | None => {}
     }
-    let warn = |error| links.are_vital.then(|| eprintln!("warning: {error:#}"));
+    let warn = |error| links.are_vital.then(|| complain(format_args!("warning: {error:#}")));
     let links = (!links.is_empty()).then(|| links.directory().map_err(warn).ok()).flatten();
     let directories: Vec<_> = [&*directory].into_iter().chain(links.as_deref()).collect();
     environment::prepend_directories(command, &directories)?;

@@ -194,7 +194,9 @@ fn a_failed_or_killed_write_leaves_the_old_file() {
         assert_eq!(killed.code, None, "{killed:?}");
         let failed = patch_under(&lab, &format!("trap '' XFSZ; ulimit -f {blocks}"), &args);
         assert_eq!(failed.code, Some(2));
-        assert!(failed.stderr.contains("tree/subject: cannot write the new file"), "{failed:?}");
+        // Its stderr is a file too.
+        let complains = failed.stderr.contains("tree/subject: cannot write the new file");
+        assert_eq!(complains, blocks > 0, "{failed:?}");
         assert_eq!(lab.read("tree/subject"), old);
     }
     lab.patch(args);
