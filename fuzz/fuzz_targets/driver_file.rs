@@ -5,6 +5,7 @@
 use std::borrow::Cow;
 
 use cushim_locate::elf::{Image, Library};
+use cushim_locate::note::Note;
 
 struct File<'a>(&'a [u8]);
 
@@ -24,7 +25,8 @@ impl Image for File<'_> {
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     if let Ok(library) = Library::parse(&File(bytes)) {
         _ = library.identify();
-        assert!(library.note().is_none_or(|note| note.own_branch().is_some()));
-        library.needed().for_each(drop);
+        let says_something = |note: Note| note.offers.is_some() || note.own_branch().is_some();
+        assert!(library.note().is_none_or(says_something));
+        library.each_needed(|_| {});
     }
 });

@@ -21,7 +21,6 @@ Provides:       bundled(crate(colorchoice)) = 1.0.6
 Provides:       bundled(crate(constant_time_eq)) = 0.6.2
 Provides:       bundled(crate(crc32fast)) = 1.5.6
 Provides:       bundled(crate(equivalent)) = 1.0.3
-Provides:       bundled(crate(errno)) = 0.3.15
 Provides:       bundled(crate(fastrand)) = 2.5.0
 Provides:       bundled(crate(flate2)) = 1.1.11
 Provides:       bundled(crate(foldhash)) = 0.2.0
@@ -73,7 +72,6 @@ Provides:       bundled(crate(zrip-encode)) = 0.10.8
 %global libs_license (Apache-2.0 OR Apache-2.0 WITH LLVM-exception OR MIT) AND (Apache-2.0 OR MIT) AND (MIT OR Unlicense) AND MIT
 %global libs_crates %{expand:
 Provides:       bundled(crate(bitflags)) = 2.13.2
-Provides:       bundled(crate(errno)) = 0.3.15
 Provides:       bundled(crate(libc)) = 0.2.192
 Provides:       bundled(crate(linux-raw-sys)) = 0.12.1
 Provides:       bundled(crate(lz4_flex)) = 0.14.2

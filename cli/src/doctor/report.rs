@@ -171,7 +171,7 @@ impl Candidate {
             release: driver.and_then(|it| Some(it.release?.to_string())),
             cuda: driver.and_then(|it| Some(it.offers()?.to_string())),
             accepts_branches: driver
-                .and_then(|it| Some(it.note.as_ref()?.branches.clone()))
+                .and_then(|it| Some(it.note()?.branches.clone()))
                 .filter(|branches| !branches.is_empty()),
         }
     }

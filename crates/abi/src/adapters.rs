@@ -3,6 +3,7 @@
 
 use crate::Symbol;
 use crate::Symbol as S;
+use crate::calls::Calls;
 
 /// An entry point that the library can perform through older ones.
 #[derive(Debug, PartialEq, Eq)]
@@ -10,9 +11,9 @@ pub struct Adapter {
     /// The legacy-stream symbol. Its per-thread twin, if it has one, is adapted likewise.
     pub symbol: Symbol,
     /// What it cannot do without.
-    pub through: &'static [Symbol],
+    pub through: Calls,
     /// What it calls only for some arguments. On a driver that lacks the call, those are refused.
-    pub optional: &'static [Symbol],
+    pub optional: Calls,
     /// The arguments that it answers with `CUDA_ERROR_NOT_SUPPORTED`, in words; empty if none.
     pub refuses: &'static str,
     /// What a caller should know of its results, in words; empty if nothing.
@@ -231,18 +232,19 @@ pub static NOT_ADAPTED: &[(Symbol, &str)] = &[
     (S::cuStreamWriteValue64_v2, MEMORY_OPERATIONS),
 ];
 
-const fn adapt(symbol: Symbol, through: &'static [Symbol]) -> Adapter {
-    Adapter { symbol, through, optional: &[], refuses: "", note: "", proof: Proof::Gpu }
+const fn adapt(symbol: Symbol, through: &[Symbol]) -> Adapter {
+    let (through, optional) = (Calls::of(through), Calls::of(&[]));
+    Adapter { symbol, through, optional, refuses: "", note: "", proof: Proof::Gpu }
 }
 
 impl Adapter {
     /// Every entry point that it may call, as legacy-stream symbols.
     pub fn calls(&self) -> impl Iterator<Item = Symbol> + use<> {
-        self.through.iter().chain(self.optional).copied()
+        self.through.iter().chain(self.optional.iter())
     }
 
-    const fn sometimes(self, optional: &'static [Symbol]) -> Adapter {
-        Adapter { optional, ..self }
+    const fn sometimes(self, optional: &[Symbol]) -> Adapter {
+        Adapter { optional: Calls::of(optional), ..self }
     }
 
     const fn refusing(self, refuses: &'static str) -> Adapter {

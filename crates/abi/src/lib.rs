@@ -6,6 +6,7 @@
 #![no_std]
 
 mod adapters;
+mod calls;
 pub mod error;
 mod index;
 pub mod nvml;
@@ -13,5 +14,6 @@ mod route;
 mod symbol;
 
 pub use crate::adapters::{ADAPTERS, Adapter, NOT_ADAPTED, Proof};
+pub use crate::calls::Calls;
 pub use crate::route::{OLDEST_DRIVER, Routable, Route, oldest_driver, route, route_on};
 pub use crate::symbol::{NEWEST, NotFound, Stream, Symbol};

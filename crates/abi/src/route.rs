@@ -116,7 +116,7 @@ mod tests {
     #[test]
     fn adapters_need_only_older_symbols() {
         for adapter in ADAPTERS {
-            for needed in adapter.through {
+            for needed in adapter.through.iter() {
                 assert!(needed.introduced() < adapter.symbol.introduced(), "{adapter:?}");
             }
         }

@@ -9,11 +9,15 @@ mod image;
 use alloc::ffi::CString;
 use alloc::format;
 use alloc::vec::Vec;
-use core::ffi::{CStr, c_char, c_int, c_void};
+use core::ffi::{CStr, c_char};
 use core::fmt;
 use core::mem::MaybeUninit;
 use core::ptr::NonNull;
 use core::sync::atomic::{AtomicPtr, AtomicUsize, Ordering};
+
+use rustix::fd::{AsRawFd, OwnedFd};
+use rustix::fs::{CWD, MemfdFlags, memfd_create, readlinkat_raw};
+use rustix::process::{Resource, getrlimit};
 
 use self::image::Image;
 use crate::Address;
@@ -121,50 +125,30 @@ unsafe fn rename(map: NonNull<LinkMap>, provider: &CStr) {
     }
 }
 
-/// A descriptor from `memfd_create`.
-struct MemoryFile(c_int);
+/// The mapping does not need the descriptor, which is closed with this.
+struct MemoryFile(OwnedFd);
 
 impl MemoryFile {
     fn new(bytes: &[u8]) -> Result<MemoryFile, FrontError> {
         // A write beyond the limit would raise `SIGXFSZ`.
-        let mut limit = MaybeUninit::<libc::rlimit>::zeroed();
-        // SAFETY: the call fills `limit` or leaves its zeros.
-        let limit = unsafe {
-            libc::getrlimit(libc::RLIMIT_FSIZE, limit.as_mut_ptr());
-            limit.assume_init().rlim_cur
-        };
-        if limit < bytes.len() as u64 {
+        if getrlimit(Resource::Fsize).current.is_some_and(|limit| limit < bytes.len() as u64) {
             return Err(FrontError::FileSizeLimit);
         }
         // Recent kernels want to be told that it holds no program. Older ones refuse the flag.
-        let create = |flags: u32| {
-            // SAFETY: the name is a C string. glibc has a function for this only from 2.27 on.
-            let result =
-                unsafe { libc::syscall(libc::SYS_memfd_create, c"cuda-shim".as_ptr(), flags) };
-            (result >= 0).then(|| MemoryFile(result as c_int))
-        };
-        let file = create(libc::MFD_CLOEXEC | libc::MFD_NOEXEC_SEAL);
-        let file = file.or_else(|| create(libc::MFD_CLOEXEC)).ok_or(FrontError::NoMemoryFile)?;
-        // SAFETY: the descriptor is ours, and `bytes` has that length.
-        let written = unsafe { libc::write(file.0, bytes.as_ptr().cast::<c_void>(), bytes.len()) };
-        if written == bytes.len() as isize { Ok(file) } else { Err(FrontError::NoMemoryFile) }
+        let create = |flags| memfd_create(c"cuda-shim", MemfdFlags::CLOEXEC | flags);
+        let file = create(MemfdFlags::NOEXEC_SEAL).or_else(|_| create(MemfdFlags::empty()));
+        match file {
+            Ok(file) if rustix::io::write(&file, bytes) == Ok(bytes.len()) => Ok(MemoryFile(file)),
+            _ => Err(FrontError::NoMemoryFile),
+        }
     }
 
     /// A path that leads to the file from a debugger too, as `/proc/self` would not.
     fn path(&self) -> Result<Vec<u8>, FrontError> {
-        let mut thread = [0; 64];
-        let (link, buffer) = (c"/proc/thread-self".as_ptr(), thread.as_mut_ptr().cast());
-        // SAFETY: the path is a C string, and the buffer has that size.
-        let length = unsafe { libc::readlink(link, buffer, thread.len()) };
-        let thread = thread.get(..length as usize).ok_or(FrontError::NoProc)?;
-        Ok([b"/proc/", thread, format!("/fd/{}", self.0).as_bytes()].concat())
-    }
-}
-
-impl Drop for MemoryFile {
-    fn drop(&mut self) {
-        // SAFETY: the descriptor is ours, and the mapping does not need it.
-        unsafe { libc::close(self.0) };
+        let mut buffer = [MaybeUninit::uninit(); 64];
+        let (thread, _) = readlinkat_raw(CWD, c"/proc/thread-self", &mut buffer)
+            .map_err(|_| FrontError::NoProc)?;
+        Ok([b"/proc/", &*thread, format!("/fd/{}", self.0.as_raw_fd()).as_bytes()].concat())
     }
 }
 

@@ -20,6 +20,7 @@ mod front;
 pub mod gnu_hash;
 pub mod link_map;
 mod lookup;
+pub mod objects;
 mod once;
 pub mod runtime;
 mod slots;

@@ -1,7 +1,8 @@
-//! The loader's record of an object, and the tags of the dynamic section that it points to.
+//! The loader's record of an object, and the dynamic section that it points to.
 
-use core::ffi::{CStr, c_char, c_void};
-use core::ptr::{self, NonNull};
+use core::ffi::{CStr, c_char, c_int, c_void};
+use core::marker::PhantomData;
+use core::ptr::NonNull;
 
 pub const DT_NEEDED: u64 = 1;
 pub const DT_HASH: u64 = 4;
@@ -12,6 +13,7 @@ pub const DT_STRSZ: u64 = 10;
 pub const DT_SYMENT: u64 = 11;
 pub const DT_SONAME: u64 = 14;
 pub const DT_RPATH: u64 = 15;
+pub const DT_DEBUG: u64 = 21;
 pub const DT_JMPREL: u64 = 23;
 pub const DT_RUNPATH: u64 = 29;
 pub const DT_GNU_HASH: u64 = 0x6fff_fef5;
@@ -35,20 +37,9 @@ impl LinkMap {
     /// # Safety
     ///
     /// `handle` is from `dlopen`, and its object stays loaded for `'a`.
-    pub unsafe fn of<'a>(handle: NonNull<c_void>) -> Option<&'a LinkMap> {
-        let mut map: *const LinkMap = ptr::null();
-        // SAFETY: this request writes a pointer to the object's link map, or fails and does not.
-        unsafe {
-            libc::dlinfo(handle.as_ptr(), libc::RTLD_DI_LINKMAP, (&raw mut map).cast());
-            map.as_ref()
-        }
-    }
-
-    /// The tags and values of the dynamic section.
-    pub fn entries(&self) -> impl Iterator<Item = [u64; 2]> + Clone {
-        // SAFETY: the loader has walked this same array, which ends with a zero tag.
-        let entries = (0..).map(|index| unsafe { *self.dynamic.add(index) });
-        entries.take_while(|&[tag, _]| tag != 0)
+    pub unsafe fn of<'a>(handle: NonNull<c_void>) -> &'a LinkMap {
+        // SAFETY: glibc's handles are its link maps.
+        unsafe { handle.cast().as_ref() }
     }
 
     pub fn path(&self) -> &CStr {
@@ -56,17 +47,77 @@ impl LinkMap {
         unsafe { CStr::from_ptr(self.name) }
     }
 
-    pub fn soname(&self) -> Option<&CStr> {
-        let value = |wanted| self.entries().find(|&[tag, _]| tag == wanted).map(|[_, value]| value);
-        let name = self.address(value(DT_STRTAB)?) + value(DT_SONAME)? as usize;
-        // SAFETY: the loader has read this string, which is in the object's table of strings.
-        Some(unsafe { CStr::from_ptr(name as *const c_char) })
+    pub fn dynamic(&self) -> Dynamic<'_> {
+        // SAFETY: the loader refuses a library with no dynamic section.
+        unsafe { Dynamic::new(self.dynamic, self.bias) }
+    }
+}
+
+/// The dynamic section of an object that stays loaded for `'a`.
+#[derive(Clone, Copy)]
+pub struct Dynamic<'a> {
+    entries: *const [u64; 2],
+    bias: usize,
+    object: PhantomData<&'a ()>,
+}
+
+impl<'a> Dynamic<'a> {
+    /// # Safety
+    ///
+    /// These are the dynamic section and the bias of an object that stays loaded for `'a`.
+    pub(crate) unsafe fn new(entries: *const [u64; 2], bias: usize) -> Dynamic<'a> {
+        Dynamic { entries, bias, object: PhantomData }
+    }
+
+    /// The tags and their values.
+    pub fn entries(self) -> impl Iterator<Item = [u64; 2]> {
+        // SAFETY: the loader has walked this same array, which ends with a zero tag.
+        let entries = (0..).map(move |index| unsafe { *self.entries.add(index) });
+        entries.take_while(|&[tag, _]| tag != 0)
     }
 
     /// Where the table is that an entry such as `DT_STRTAB` has this value for.
-    pub fn address(&self, value: u64) -> usize {
+    pub fn address(self, value: u64) -> usize {
         // glibc adds the bias in place, unless the dynamic section is read-only.
         let value = value as usize;
         if value < self.bias { value + self.bias } else { value }
+    }
+
+    pub fn has_search_path(self) -> bool {
+        self.entries().any(|[tag, _]| tag == DT_RPATH || tag == DT_RUNPATH)
+    }
+
+    /// The first link map of the process, which the loader leaves in a program for debuggers.
+    pub fn first_link_map(self) -> Option<NonNull<LinkMap>> {
+        /// The start of `struct r_debug`.
+        #[repr(C)]
+        struct Debug {
+            version: c_int,
+            first: Option<NonNull<LinkMap>>,
+        }
+        // SAFETY: the value is zero, or the address of the loader's own record.
+        unsafe { (self.value(DT_DEBUG)? as *const Debug).as_ref() }?.first
+    }
+
+    pub fn soname(self) -> Option<&'a CStr> {
+        self.names(DT_SONAME).next()
+    }
+
+    /// The names of its dependencies.
+    pub fn needed(self) -> impl Iterator<Item = &'a CStr> {
+        self.names(DT_NEEDED)
+    }
+
+    fn value(self, wanted: u64) -> Option<u64> {
+        self.entries().find(|&[tag, _]| tag == wanted).map(|[_, value]| value)
+    }
+
+    /// `wanted` is a tag whose value is an offset into the table of strings.
+    fn names(self, wanted: u64) -> impl Iterator<Item = &'a CStr> {
+        let strings = self.value(DT_STRTAB).map(|value| self.address(value));
+        self.entries().filter(move |&[tag, _]| tag == wanted).filter_map(move |[_, offset]| {
+            // SAFETY: the loader has read this string, which is in the object's table of strings.
+            Some(unsafe { CStr::from_ptr((strings? + offset as usize) as *const c_char) })
+        })
     }
 }

@@ -4,22 +4,20 @@
 //! linked provider does. So the provider's own hash table is read, and `dlsym` is left for those
 //! that this cannot answer for.
 
-use core::ffi::{CStr, c_char, c_void};
-use core::mem::MaybeUninit;
+use core::ffi::{CStr, c_void};
+use core::ops::ControlFlow;
 use core::ptr::NonNull;
+use core::slice;
 
 use libc::Elf64_Sym;
 
 use crate::link_map::{
-    DT_AUXILIARY, DT_FILTER, DT_GNU_HASH, DT_NEEDED, DT_STRTAB, DT_SYMTAB, DT_VERSYM, LinkMap,
+    DT_AUXILIARY, DT_FILTER, DT_GNU_HASH, DT_STRSZ, DT_STRTAB, DT_SYMTAB, DT_VERSYM, LinkMap,
 };
-use crate::{Address, gnu_hash, keeping_errno};
+use crate::{Address, gnu_hash, keeping_errno, objects};
 
 const STT_FUNC: u8 = 2;
 const VERSYM_HIDDEN: u16 = 0x8000;
-
-/// A library that needs only these cannot get entry points from its dependencies.
-const GLIBC: [&str; 6] = ["libc.", "libm.", "libdl.", "libpthread.", "librt.", "ld-linux"];
 
 /// The functions of a library that stays loaded.
 pub struct Exports {
@@ -32,7 +30,7 @@ struct HashTable {
     bias: usize,
     header: *const u32,
     symbols: *const Elf64_Sym,
-    strings: *const c_char,
+    strings: &'static [u8],
     versions: Option<*const u16>,
     /// Whether a name that is not here is not in a dependency either.
     is_complete: bool,
@@ -50,8 +48,8 @@ impl Exports {
     /// `handle` is from `dlopen`, and is never closed.
     pub unsafe fn of(handle: NonNull<c_void>) -> Exports {
         // SAFETY: a library whose handle is never closed stays loaded.
-        let map: Option<&'static LinkMap> = unsafe { LinkMap::of(handle) };
-        Exports { handle, table: map.and_then(HashTable::of) }
+        let map: &'static LinkMap = unsafe { LinkMap::of(handle) };
+        Exports { handle, table: HashTable::of(map) }
     }
 
     /// The function that `dlsym` would give, unless that is this very library's.
@@ -81,44 +79,60 @@ impl Exports {
         // SAFETY: it has no precondition. The program must not find our failure there.
         unsafe { libc::dlerror() };
         // A provider that depends on the name that this library stands in for may have got it.
-        let is_ours = library_of(address) == library_of(library_of as Address);
-        (!address.is_null() && !is_ours).then_some(address)
+        (!address.is_null() && !is_ours(address)).then_some(address)
     }
 }
 
-fn library_of(address: Address) -> Option<Address> {
-    let mut info = MaybeUninit::<libc::Dl_info>::uninit();
-    // SAFETY: `dladdr` takes any address, and has filled `info` when it succeeds.
-    unsafe { (libc::dladdr(address, info.as_mut_ptr()) != 0).then(|| info.assume_init().dli_fbase) }
+/// A library that needs only these cannot get entry points from its dependencies.
+fn is_of_glibc(name: &CStr) -> bool {
+    let name = name.to_bytes();
+    let stem = name.strip_prefix(b"lib").unwrap_or_default();
+    stem.starts_with(b"c.")
+        || stem.starts_with(b"m.")
+        || stem.starts_with(b"dl.")
+        || stem.starts_with(b"rt.")
+        || stem.starts_with(b"pthread.")
+        || name.starts_with(b"ld-linux")
+}
+
+/// Whether `address` is in the library that this code is in.
+fn is_ours(address: Address) -> bool {
+    let found = objects::each(|object| {
+        let holds = |address: Address| object.segment_of(address.addr()).is_some();
+        if holds(address) && holds(is_ours as Address) {
+            ControlFlow::Break(())
+        } else {
+            ControlFlow::Continue(())
+        }
+    });
+    found.is_break()
 }
 
 impl HashTable {
     fn of(map: &'static LinkMap) -> Option<HashTable> {
         let (mut header, mut symbols, mut strings, mut versions) = (None, None, None, None);
-        for [tag, value] in map.entries() {
+        let mut strings_size = None;
+        let dynamic = map.dynamic();
+        for [tag, value] in dynamic.entries() {
             match tag {
-                DT_GNU_HASH => header = Some(map.address(value) as *const u32),
-                DT_SYMTAB => symbols = Some(map.address(value) as *const Elf64_Sym),
-                DT_STRTAB => strings = Some(map.address(value) as *const c_char),
-                DT_VERSYM => versions = Some(map.address(value) as *const u16),
+                DT_GNU_HASH => header = Some(dynamic.address(value) as *const u32),
+                DT_SYMTAB => symbols = Some(dynamic.address(value) as *const Elf64_Sym),
+                DT_STRTAB => strings = Some(dynamic.address(value) as *const u8),
+                DT_STRSZ => strings_size = Some(value as usize),
+                DT_VERSYM => versions = Some(dynamic.address(value) as *const u16),
                 // A filter's own symbols only stand for another library's.
                 DT_FILTER | DT_AUXILIARY => return None,
                 _ => {}
             }
         }
-        let strings = strings?;
-        let is_glibc = |offset: u64| {
-            // SAFETY: the loader has read this string, to load that library.
-            let name = unsafe { CStr::from_ptr(strings.add(offset as usize)) }.to_bytes();
-            GLIBC.iter().any(|prefix| name.starts_with(prefix.as_bytes()))
-        };
         Some(HashTable {
             bias: map.bias,
             header: header?,
             symbols: symbols?,
-            strings,
+            // SAFETY: it is the table of strings of a library that stays loaded.
+            strings: unsafe { slice::from_raw_parts(strings?, strings_size?) },
             versions,
-            is_complete: map.entries().all(|[tag, value]| tag != DT_NEEDED || is_glibc(value)),
+            is_complete: dynamic.needed().all(is_of_glibc),
         })
     }
 
@@ -134,7 +148,10 @@ impl HashTable {
                 let version = self.versions.map_or(0, |versions| *versions.add(index));
                 let is_it = symbol.st_shndx != 0
                     && version & VERSYM_HIDDEN == 0
-                    && libc::strcmp(self.strings.add(symbol.st_name as usize), name.as_ptr()) == 0;
+                    && self
+                        .strings
+                        .get(symbol.st_name as usize..)?
+                        .starts_with(name.to_bytes_with_nul());
                 is_it.then_some(symbol)
             })
         }

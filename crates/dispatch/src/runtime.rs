@@ -5,6 +5,8 @@ use core::cell::UnsafeCell;
 use core::ptr;
 use core::sync::atomic::{AtomicUsize, Ordering};
 
+use rustix::fd::BorrowedFd;
+
 /// Finding a provider makes a hundred small allocations. They come from a static arena, which is
 /// cheaper than `malloc` and leaves the program's heap alone.
 struct Arena {
@@ -65,11 +67,16 @@ unsafe impl GlobalAlloc for Allocator {
 /// Reached only by a bug, or when `malloc` fails while a provider is being looked for.
 pub fn give_up() -> ! {
     let message = b"cuda-shim: out of memory, or an internal error\n";
-    // SAFETY: the message has that length, and the instruction ends the process.
-    unsafe {
-        libc::write(libc::STDERR_FILENO, message.as_ptr().cast(), message.len());
-        core::arch::asm!(crate::trap!(), options(noreturn))
-    }
+    write_to_stderr(message);
+    // SAFETY: the instruction ends the process.
+    unsafe { core::arch::asm!(crate::trap!(), options(noreturn)) }
+}
+
+/// It does not allocate.
+pub fn write_to_stderr(bytes: &[u8]) {
+    // SAFETY: the descriptor is borrowed for one write, which merely fails if it is closed.
+    let stderr = unsafe { BorrowedFd::borrow_raw(libc::STDERR_FILENO) };
+    _ = rustix::io::write(stderr, bytes);
 }
 
 /// Gives a library its allocator, its panic handler and its C libraries, when it is built with
@@ -102,6 +109,17 @@ macro_rules! runtime {
                 "rust_eh_personality:",
                 "_Unwind_Resume:",
                 $crate::trap!(),
+                ".popsection",
+            );
+
+            // Each import takes the loader some 800 instructions, and `memmove` is a `memcpy` too.
+            core::arch::global_asm!(
+                ".pushsection .text.cushim_memcpy, \"ax\"",
+                ".balign 4",
+                ".weak memcpy",
+                ".hidden memcpy",
+                "memcpy:",
+                $crate::jump_to_import!("memmove"),
                 ".popsection",
             );
         }

@@ -11,11 +11,12 @@ pub const LAZY_STUB_SIZE: usize = 16;
 
 /// The slots of a library with `COUNT` exports. [`slots!`](crate::slots!) makes them.
 ///
-/// Each starts at its lazy stub. The loader sees to that and no constructor, because another
-/// library's constructor may call before ours has run.
+/// Each starts at its lazy stub. No constructor can see to that, because another library's may call
+/// before ours has run, and a relocation for each would be a tenth of the library's start-up. So one
+/// indirect function fills them all: the loader resolves it while it relocates the library.
 #[repr(C)]
 pub struct Slots<const COUNT: usize> {
-    /// First, as the trampolines count from the start of the struct.
+    /// The assembly counts on the order of these two.
     targets: [AtomicPtr<c_void>; COUNT],
     lazy_stubs: unsafe extern "C" fn(),
 }
@@ -23,13 +24,7 @@ pub struct Slots<const COUNT: usize> {
 impl<const COUNT: usize> Slots<COUNT> {
     #[doc(hidden)]
     pub const fn new(lazy_stubs: unsafe extern "C" fn()) -> Self {
-        let mut targets = [const { AtomicPtr::new(ptr::null_mut()) }; COUNT];
-        let mut index = 0;
-        while index < COUNT {
-            targets[index] = AtomicPtr::new(lazy_stub(lazy_stubs, index));
-            index += 1;
-        }
-        Slots { targets, lazy_stubs }
+        Slots { targets: [const { AtomicPtr::new(ptr::null_mut()) }; COUNT], lazy_stubs }
     }
 
     /// What to call for an export: its target, or the stub that finds it.
@@ -66,5 +61,6 @@ macro_rules! slots {
             $crate::lazy_stubs!($count, $first_use);
             $crate::Slots::new(lazy_stubs)
         };
+        $crate::fill_slots!($slots, $count);
     };
 }

@@ -13,8 +13,9 @@ pub fn link() -> Result<String> {
     println!("cargo::rustc-link-arg=-Wl,-soname,{soname}");
     // A driver cannot be unloaded, and it may hold pointers to adapters.
     println!("cargo::rustc-link-arg=-Wl,-z,nodelete");
-    // References within the library must not be looked up, nor bound to another one's copy.
-    println!("cargo::rustc-link-arg=-Wl,-Bsymbolic");
+    // References within the library must not be looked up, nor bound to another one's copy. It
+    // exports no data, and plain `-Bsymbolic` would have the loader search it first for each import.
+    println!("cargo::rustc-link-arg=-Wl,-Bsymbolic-functions");
     println!("cargo::rustc-link-arg=-Wl,-z,defs");
     // The start files only add clean-up for `dlclose`, and four symbols to look up at start-up.
     println!("cargo::rustc-link-arg=-nostartfiles");

@@ -1,17 +1,19 @@
 //! Judges a candidate from its file, because a real driver cannot be unloaded.
 
 use alloc::vec::Vec;
+use core::cell::OnceCell;
 use core::fmt;
 
 use cushim_version::{ApiVersion, DriverRelease};
 
 use crate::fit::Fit;
 use crate::flaw::Flaw;
-use crate::fs::{self, FileId};
+use crate::fs;
 use crate::host::Host;
 use crate::library_file::{own_dependencies, release_of, with_library};
 use crate::note::Note;
 use crate::places::Source;
+use crate::sys::FileId;
 
 #[derive(Debug)]
 pub struct Candidate {
@@ -27,7 +29,8 @@ pub struct Driver {
     pub file: Vec<u8>,
     /// From the file's name.
     pub release: Option<DriverRelease>,
-    pub note: Option<Note>,
+    /// A search seldom needs it.
+    note: OnceCell<Option<Note>>,
     pub fit: Fit,
     /// Those of its dependencies that belong to it.
     pub(crate) needed: Vec<Vec<u8>>,
@@ -37,9 +40,9 @@ pub struct Driver {
 
 impl Driver {
     pub(crate) fn inspect(host: &Host, path: &[u8]) -> Result<Driver, Flaw> {
-        let (note, needed, has_search_path) = with_library(path, |library| {
+        let (needed, has_search_path) = with_library(path, |library| {
             library.identify()?;
-            Ok((library.note(), own_dependencies(library), library.has_search_path()))
+            Ok((own_dependencies(library), library.has_search_path()))
         })?;
         let mut file = host.root.target(path);
         let mut release = release_of(&file).or_else(|| release_of(path));
@@ -48,8 +51,9 @@ impl Driver {
         {
             (release, file) = (release_of(&twin), twin);
         }
-        let fit = Fit::judge(release, note.as_ref(), host);
-        Ok(Driver { file, release, note, fit, needed, has_search_path })
+        let (note, fit) = (OnceCell::new(), Fit::Unknown);
+        let driver = Driver { file, release, note, fit, needed, has_search_path };
+        Ok(Driver { fit: Fit::judge(release, || driver.note(), host), ..driver })
     }
 
     /// A driver that someone else loaded. Its file may be gone or replaced, so it is not read.
@@ -59,16 +63,21 @@ impl Driver {
         Driver {
             file,
             release,
-            note: None,
+            note: OnceCell::from(None),
             fit: Fit::Unknown,
             needed: Vec::new(),
             has_search_path: true,
         }
     }
 
+    pub fn note(&self) -> Option<&Note> {
+        let read = || with_library(&self.file, |library| Ok(library.note())).ok()?;
+        self.note.get_or_init(read).as_ref()
+    }
+
     /// The API version that it offers, if its file tells.
     pub fn offers(&self) -> Option<ApiVersion> {
-        self.note.as_ref().and_then(|note| note.offers).or_else(|| self.release?.offers())
+        self.note().and_then(|note| note.offers).or_else(|| self.release?.offers())
     }
 }
 

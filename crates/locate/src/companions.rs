@@ -13,14 +13,16 @@ use cushim_version::DriverRelease;
 
 use crate::candidate::Driver;
 use crate::flaw::Flaw;
-use crate::fs::{self, FileId};
+use crate::fs;
 use crate::host::{Host, Module};
 use crate::libraries::{DriverLibrary, NVML};
 use crate::library_file::{
     MAX_DEPENDENCIES, is_substitute, own_dependencies, release_of, suffix_of, with_library,
 };
-use crate::loader::{self, Handle, SearchPath};
+use crate::loader::{self, Handle};
 use crate::places::Source;
+use crate::search_path::SearchPath;
+use crate::sys::FileId;
 
 pub const PTX_COMPILER: &str = "libnvidia-ptxjitcompiler.so.1";
 /// It aborts the process when anything but the driver loads it, so only `run --direct` provides it.
@@ -117,21 +119,29 @@ impl Dependencies {
 impl<'a> Finder<'a> {
     /// For the library at `path`, which leads to `file`.
     pub(crate) fn new(host: &'a Host, path: &'a [u8], file: &'a [u8]) -> Self {
-        let directory = fs::split(file).0;
+        Finder::with_release(host, path, file, release_of(file))
+    }
+
+    pub(crate) fn of_driver(host: &'a Host, path: &'a [u8], driver: &'a Driver) -> Self {
+        Finder::with_release(host, path, &driver.file, driver.release)
+    }
+
+    pub(crate) fn with_release(
+        host: &'a Host,
+        path: &'a [u8],
+        file: &'a [u8],
+        release: Option<DriverRelease>,
+    ) -> Self {
+        let (directory, name) = fs::split(file);
         let named_in = fs::split(path).0;
         let is_another = named_in != directory && FileId::of(named_in) != FileId::of(directory);
-        let release = release_of(file);
         Finder {
             host,
             directory: Some(directory),
             linked_from: is_another.then_some(named_in),
             release,
-            suffix: release.and_then(|_| suffix_of(file)),
+            suffix: suffix_of(name).filter(|suffix| DriverRelease::from_bytes(suffix).is_some()),
         }
-    }
-
-    pub(crate) fn of_driver(host: &'a Host, path: &'a [u8], driver: &'a Driver) -> Self {
-        Finder { release: driver.release, ..Finder::new(host, path, &driver.file) }
     }
 
     pub(crate) fn without_driver(host: &'a Host) -> Self {
@@ -151,29 +161,27 @@ impl<'a> Finder<'a> {
     }
 
     /// Loads the helpers, and NVML, where the loader would miss them or take another release's.
-    pub(crate) fn provide_helpers(&self, driver: &Driver, handle: Handle) -> Vec<Provided> {
-        let mut provided = self.provide_each(&HELPERS, driver, handle);
+    /// `asker` is the driver, if it may have a search path of its own.
+    pub(crate) fn provide_helpers(&self, asker: Option<Handle>) -> Vec<Provided> {
+        let mut provided = self.provide_each(&HELPERS, asker);
         let nvml = self.of_module(&NVML);
         provided.extend(nvml.map(|nvml| self.provide(nvml, self.host.common_path())));
         provided
     }
 
     /// The same for the compilers.
-    pub(crate) fn provide_compilers(&self, driver: &Driver, handle: Handle) -> Vec<Provided> {
-        self.provide_each(&COMPILERS, driver, handle)
+    pub(crate) fn provide_compilers(&self, asker: Option<Handle>) -> Vec<Provided> {
+        self.provide_each(&COMPILERS, asker)
     }
 
-    fn provide_each(
-        &self,
-        names: &[&'static str],
-        driver: &Driver,
-        handle: Handle,
-    ) -> Vec<Provided> {
+    fn provide_each(&self, names: &[&'static str], asker: Option<Handle>) -> Vec<Provided> {
         let mut own_path = None;
         let provide = |companion| {
-            let search_path = match driver.has_search_path {
-                true => own_path.get_or_insert_with(|| SearchPath::of(handle, &self.host.objects)),
-                false => self.host.common_path(),
+            let search_path = match asker {
+                Some(asker) => {
+                    own_path.get_or_insert_with(|| SearchPath::of(asker, &self.host.objects))
+                }
+                None => self.host.common_path(),
             };
             self.provide(companion, search_path)
         };
@@ -203,7 +211,10 @@ impl<'a> Finder<'a> {
     pub(crate) fn opened(&self, name: &'static str) -> Option<Companion> {
         let name = name.as_bytes();
         match (name, self.suffix) {
-            ([.., b'.'], suffix) => self.beside([name, suffix?].concat().into()),
+            ([.., b'.'], suffix) => {
+                let (path, id) = self.file_beside([name, suffix?])?;
+                Some(Companion { name: fs::concat(&[name, suffix?]).into(), path, id })
+            }
             // The link may be missing, or may belong to another release in the same directory.
             ([stem @ .., b'0'..=b'9'], Some(suffix)) => {
                 let is_ours = |found: &Companion| self.may_be(&found.path, self.release);
@@ -288,10 +299,8 @@ impl<'a> Finder<'a> {
     }
 
     fn file_beside(&self, [stem, suffix]: [&[u8]; 2]) -> Option<(Vec<u8>, FileId)> {
-        [self.directory, self.linked_from].into_iter().flatten().find_map(|directory| {
-            let path = self.host.root.reach([directory, b"/", stem, suffix].concat());
-            FileId::of(&path).map(|id| (path, id))
-        })
+        let within = |directory| self.host.root.file(&[directory, b"/", stem, suffix]);
+        within(self.directory?).or_else(|| within(self.linked_from?))
     }
 
     fn on_host(&self, name: Vec<u8>, accepts: &dyn Fn(&[u8]) -> bool) -> Option<Companion> {
@@ -331,7 +340,10 @@ fn find_by_loader<'a>(
     name: &[u8],
 ) -> Option<(Cow<'a, [u8]>, FileId)> {
     let existing = |path: Cow<'a, [u8]>| FileId::of(&path).map(|id| (path, id));
-    let within = |directory: &[u8]| existing(fs::join(directory, name).into());
+    let within = |directory: &[u8]| {
+        let id = FileId::of_parts(&[directory, b"/", name])?;
+        Some((fs::join(directory, name).into(), id))
+    };
     let cached = || {
         let path = search.has_cache().then(|| host.loaders_cache().lookup(name).next())??;
         existing(path.into())
@@ -352,8 +364,8 @@ pub(crate) fn needs_of(path: &[u8]) -> Vec<Vec<u8>> {
 }
 
 fn needs_openssl(path: &[u8]) -> bool {
-    let is_openssl = |name: Cow<'_, [u8]>| name.starts_with(b"libcrypto.");
-    with_library(path, |library| Ok(library.needed().any(is_openssl))).unwrap_or_default()
+    let is_openssl = |name: &[u8]| name.starts_with(b"libcrypto.");
+    with_library(path, |library| Ok(library.needs(is_openssl))).unwrap_or_default()
 }
 
 impl fmt::Display for Provided {

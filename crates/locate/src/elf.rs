@@ -22,8 +22,9 @@ const MAX_HASH_CHAIN: usize = 4096;
 const MAX_NAME: usize = 256;
 
 const MACHINE: u16 = if cfg!(target_arch = "aarch64") { libc::EM_AARCH64 } else { libc::EM_X86_64 };
-pub(crate) const SEGMENT_SIZE: usize = 56;
+const SEGMENT_SIZE: usize = 56;
 const SYMBOL_SIZE: u64 = 24;
+const HASH_TABLE_START: usize = 8 * 1024;
 
 /// Where a library's bytes come from.
 pub trait Image {
@@ -130,10 +131,11 @@ impl<'a> Library<'a> {
 
     /// Whether this is a driver, whoever made it and whatever it is called.
     pub fn identify(&self) -> Result<(), Flaw> {
-        if self.export(b"cushim_abi_version\0").is_some() {
+        let table = self.hash_table();
+        if self.export(&table, b"cushim_abi_version\0").is_some() {
             return Err(Flaw::Shim);
         }
-        let Some(init) = self.export(b"cuInit\0") else {
+        let Some(init) = self.export(&table, b"cuInit\0") else {
             return if self.is_facade() { Ok(()) } else { Err(Flaw::NotADriver) };
         };
         // The toolkit's stub can call nothing. One that was rebuilt still gives itself away.
@@ -148,8 +150,8 @@ impl<'a> Library<'a> {
     fn is_facade(&self) -> bool {
         let cannot_provide: [&[u8]; 3] = [b"libc.", b"ld-linux", b"libcuda_shim."];
         let may_provide =
-            |name: Cow<'_, [u8]>| !cannot_provide.iter().any(|it| name.starts_with(it));
-        self.has_driver_soname() && self.needed().any(may_provide)
+            |name: &[u8]| !name.is_empty() && !cannot_provide.iter().any(|it| name.starts_with(it));
+        self.has_driver_soname() && self.needs(may_provide)
     }
 
     pub fn note(&self) -> Option<Note> {
@@ -173,13 +175,26 @@ impl<'a> Library<'a> {
         })
     }
 
-    /// The names of its dependencies, each followed by a NUL and whatever comes after that.
-    pub fn needed(&self) -> impl Iterator<Item = Cow<'a, [u8]>> {
-        let needed = entries(&self.dynamic).filter(|&(tag, _)| tag == DT_NEEDED);
-        needed.filter_map(|(_, offset)| self.string(offset, MAX_NAME))
+    /// Shows `visit` the name of each dependency, followed by a NUL and whatever comes after that.
+    pub fn each_needed(&self, mut visit: impl FnMut(&[u8])) {
+        // A linker puts them side by side, so one read serves for all.
+        let (mut start, mut strings) = (0, Cow::<[u8]>::default());
+        for (_, offset) in entries(&self.dynamic).filter(|&(tag, _)| tag == DT_NEEDED) {
+            if strings.is_empty() || offset.checked_sub(start).is_none_or(|it| it > MAX_NAME as u64)
+            {
+                (start, strings) = (offset, self.string(offset, 2 * MAX_NAME).unwrap_or_default());
+            }
+            strings.get((offset - start) as usize..).into_iter().for_each(&mut visit);
+        }
     }
 
-    pub(crate) fn has_driver_soname(&self) -> bool {
+    pub(crate) fn needs(&self, is_it: impl Fn(&[u8]) -> bool) -> bool {
+        let mut is_found = false;
+        self.each_needed(|name| is_found |= is_it(name));
+        is_found
+    }
+
+    fn has_driver_soname(&self) -> bool {
         self.soname().is_some_and(|name| name.starts_with(b"libcuda.so.1\0"))
     }
 
@@ -192,8 +207,13 @@ impl<'a> Library<'a> {
         self.tags.has_search_path
     }
 
+    /// The start of its GNU hash table, in one read. That is all of a driver's.
+    fn hash_table(&self) -> Cow<'a, [u8]> {
+        self.tags.gnu_hash.and_then(|table| self.read(table, HASH_TABLE_START)).unwrap_or_default()
+    }
+
     /// The address of the symbol that it defines as `name`, which ends in a NUL.
-    fn export(&self, name: &[u8]) -> Option<u64> {
+    fn export(&self, hash_table: &[u8], name: &[u8]) -> Option<u64> {
         let defines = |index: u32| {
             let at = self.tags.symbols.checked_add(u64::from(index) * SYMBOL_SIZE)?;
             let symbol = self.read(at, SYMBOL_SIZE as usize)?;
@@ -202,7 +222,11 @@ impl<'a> Library<'a> {
         };
         let name = name.split_last()?.1;
         if let Some(table) = self.tags.gnu_hash {
-            return gnu_hash::find(name, |position| self.element(table, position), defines);
+            let word = |position: u64| match number(hash_table, position as usize * 4) {
+                Some(bytes) => Some(u32::from_le_bytes(bytes)),
+                None => self.element(table, position),
+            };
+            return gnu_hash::find(name, word, defines);
         }
         let table = self.tags.hash?;
         let hash = name.iter().fold(0_u32, |hash, &letter| {

@@ -44,15 +44,19 @@ impl Fit {
         matches!(self, Fit::Same | Fit::Forward | Fit::Unknown)
     }
 
-    pub(crate) fn judge(release: Option<DriverRelease>, note: Option<&Note>, host: &Host) -> Fit {
+    pub(crate) fn judge<'a>(
+        release: Option<DriverRelease>,
+        note: impl Fn() -> Option<&'a Note>,
+        host: &Host,
+    ) -> Fit {
         // A copy that has lost its name still has its branch in its note.
-        let branch = release.map(|release| release.branch).or_else(|| note?.own_branch());
+        let branch = release.map(|release| release.branch).or_else(|| note()?.own_branch());
         let (branch, module) = match (branch, host.module()) {
             (None, _) | (_, Module::Hidden) => return Fit::Unknown,
             (_, Module::Absent) => return Fit::NoModule,
             (Some(branch), Module::Running(module)) => (branch, module),
         };
-        let accepts_module = || match note.filter(|note| !note.branches.is_empty()) {
+        let accepts_module = || match note().filter(|note| !note.branches.is_empty()) {
             Some(note) => note.branches.contains(&module.branch),
             None => has_forward_compatibility(branch, module.branch),
         };

@@ -2,36 +2,22 @@
 
 use alloc::borrow::Cow;
 use alloc::vec::Vec;
-use core::mem::MaybeUninit;
 
+use memchr::memrchr;
 use rustix::buffer::spare_capacity;
-use rustix::fd::{AsRawFd, OwnedFd};
-use rustix::fs::{CWD, FileType, Mode, OFlags, Stat};
+use rustix::fd::OwnedFd;
+use rustix::fs::OFlags;
 use rustix::io::{Errno, Result, retry_on_intr};
 
 use crate::bytes::{number, until_nul};
+use crate::sys::{FileId, Status, link_target, lstat, open, read_entries, stat};
 
 /// The kernel's own limit on the symbolic links in one path.
 const MAX_LINKS: u32 = 40;
 /// How much of a directory is read, at some 700 entries a block, and how many names are kept.
 const MAX_DIRECTORY_BLOCKS: usize = 8;
 const MAX_MATCHES: usize = 64;
-
-/// What makes two paths the same file.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct FileId(u64, u64);
-
-impl FileId {
-    pub(crate) fn of(path: &[u8]) -> Option<FileId> {
-        rustix::fs::stat(path).ok().as_ref().map(FileId::from)
-    }
-}
-
-impl From<&Stat> for FileId {
-    fn from(stat: &Stat) -> FileId {
-        FileId(stat.st_dev, stat.st_ino)
-    }
-}
+const SMALL_READ: usize = 4096;
 
 /// The directory that stands for `/`, with no symbolic link in it. Empty for `/` itself.
 #[derive(Debug, Default)]
@@ -52,6 +38,23 @@ impl Root {
             Ok(target) if target != path && FileId::of(&target) != FileId::of(&path) => target,
             _ => path,
         }
+    }
+
+    /// How to [reach](Self::reach) `name` in `directory`, unless there is surely no such entry.
+    #[inline]
+    pub(crate) fn entry_in(&self, directory: &[u8], name: &[u8]) -> Option<Vec<u8>> {
+        let is_absent = self.0.is_empty() && lstat(&[directory, b"/", name]).is_err();
+        (!is_absent).then(|| self.reach(join(directory, name)))
+    }
+
+    /// How to [reach](Self::reach) the file whose path is these parts, if there is one.
+    #[inline]
+    pub(crate) fn file(&self, parts: &[&[u8]]) -> Option<(Vec<u8>, FileId)> {
+        if self.0.is_empty() {
+            return FileId::of_parts(parts).map(|id| (concat(parts), id));
+        }
+        let path = self.reach(parts.concat());
+        FileId::of(&path).map(|id| (path, id))
     }
 
     /// The file that `path` leads to. Links to directories stay, as it takes time to find them.
@@ -112,31 +115,24 @@ impl Root {
     }
 }
 
-/// Not inlined, so that its buffer is not on the stack once for each link of a chain.
-#[inline(never)]
-fn link_target(path: &[u8]) -> Result<Option<Vec<u8>>> {
-    let mut buffer = [MaybeUninit::uninit(); libc::PATH_MAX as usize];
-    match rustix::fs::readlinkat_raw(CWD, path, &mut buffer) {
-        Ok((target, _)) => Ok(Some(target.to_vec())),
-        Err(Errno::INVAL) => Ok(None),
-        Err(error) => Err(error),
-    }
+pub(crate) fn join(directory: &[u8], name: &[u8]) -> Vec<u8> {
+    concat(&[directory.strip_suffix(b"/").unwrap_or(directory), b"/", name])
 }
 
-pub(crate) fn join(directory: &[u8], name: &[u8]) -> Vec<u8> {
-    let directory = directory.strip_suffix(b"/").unwrap_or(directory);
-    let mut path = Vec::with_capacity(directory.len() + 1 + name.len());
-    path.extend_from_slice(directory);
-    path.push(b'/');
-    path.extend_from_slice(name);
-    path
+/// It takes a third of the instructions of `[_]::concat`.
+#[inline(always)]
+pub(crate) fn concat(parts: &[&[u8]]) -> Vec<u8> {
+    let mut whole = Vec::with_capacity(parts.iter().map(|part| part.len()).sum());
+    parts.iter().for_each(|part| whole.extend_from_slice(part));
+    whole
 }
 
 /// The directory and the name of `path`.
 pub(crate) fn split(path: &[u8]) -> (&[u8], &[u8]) {
-    let mut parts = path.rsplitn(2, |&byte| byte == b'/');
-    let name = parts.next().unwrap_or_default();
-    (parts.next().unwrap_or_default(), name)
+    match memrchr(b'/', path).and_then(|slash| path.split_at_checked(slash)) {
+        Some((directory, [_, name @ ..])) => (directory, name),
+        _ => (b"", path),
+    }
 }
 
 /// `path` in a form that stays valid when the program changes directory.
@@ -149,12 +145,8 @@ pub(crate) fn absolute(path: &[u8]) -> Cow<'_, [u8]> {
     join(current, path.strip_prefix(b"./").unwrap_or(path)).into()
 }
 
-pub(crate) fn kind(stat: &Stat) -> FileType {
-    FileType::from_raw_mode(stat.st_mode)
-}
-
 pub(crate) fn is_directory(path: &[u8]) -> bool {
-    rustix::fs::stat(path).is_ok_and(|stat| kind(&stat).is_dir())
+    stat(path).is_ok_and(|status| status.kind.is_dir())
 }
 
 /// A regular file, open for reading. It is never mapped: one that shrinks would raise `SIGBUS`.
@@ -166,16 +158,17 @@ pub struct File {
 impl File {
     /// `None` for any other kind of file, which is not even opened: that can block or act.
     pub fn open(path: &[u8]) -> Result<Option<File>> {
-        let stat = rustix::fs::stat(path)?;
-        if !kind(&stat).is_file() {
+        let Status { kind, size, .. } = stat(path)?;
+        if !kind.is_file() {
             return Ok(None);
         }
-        Ok(Some(File { descriptor: open(path, OFlags::NOCTTY)?, size: stat.st_size as u64 }))
+        Ok(Some(File { descriptor: open(path, OFlags::NOCTTY)?, size }))
     }
 
     /// Up to `length` bytes from `offset`.
     pub fn read(&self, offset: u64, length: usize) -> Result<Vec<u8>> {
-        let mut bytes = Vec::new();
+        // Only a large read may fail for want of memory, and to allow for that takes longer.
+        let mut bytes = Vec::with_capacity(if length <= SMALL_READ { length } else { 0 });
         bytes.try_reserve_exact(length).map_err(|_| Errno::NOMEM)?;
         while bytes.len() < length {
             let at = offset.saturating_add(bytes.len() as u64);
@@ -194,15 +187,10 @@ pub(crate) fn list<const N: usize>(directory: &[u8], prefix: &[u8; N]) -> Vec<Ve
     let mut names = Vec::new();
     let Ok(descriptor) = open(directory, OFlags::DIRECTORY) else { return names };
     let mut block = Vec::<u8>::with_capacity(32 * 1024);
-    // Every start on a host with no driver comes here for thousands of entries, and `readdir` or
-    // rustix would spend four times as long on each.
     for _ in 0..MAX_DIRECTORY_BLOCKS {
-        // SAFETY: the kernel fills at most the capacity, and says how much it has filled.
-        unsafe {
-            let (descriptor, start) = (descriptor.as_raw_fd(), block.as_mut_ptr());
-            let size = libc::syscall(libc::SYS_getdents64, descriptor, start, block.capacity());
-            let Ok(size @ 1..) = usize::try_from(size) else { break };
-            block.set_len(size);
+        read_entries(&descriptor, &mut block);
+        if block.is_empty() {
+            break;
         }
         // An entry has its length at offset 16 and its name at 19.
         let mut rest = &*block;
@@ -216,9 +204,4 @@ pub(crate) fn list<const N: usize>(directory: &[u8], prefix: &[u8; N]) -> Vec<Ve
         }
     }
     names
-}
-
-fn open(path: &[u8], flags: OFlags) -> Result<OwnedFd> {
-    let flags = flags | OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC;
-    retry_on_intr(|| rustix::fs::open(path, flags, Mode::empty()))
 }

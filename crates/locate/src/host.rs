@@ -11,8 +11,9 @@ use cushim_version::{ApiVersion, Capability, DriverRelease};
 
 use crate::cache::{self, Cache};
 use crate::fs::{self, File, Root};
-use crate::loader::{Objects, SearchPath};
+use crate::objects::Objects;
 use crate::process;
+use crate::search_path::SearchPath;
 
 /// How much of a file in `/proc` or `/sys` is read.
 const MAX_TEXT: usize = 4096;
@@ -25,7 +26,8 @@ pub struct Host {
     pub minimum: Option<ApiVersion>,
     /// A line for each variable that is malformed.
     pub complaints: Vec<String>,
-    pub(crate) is_logging: bool,
+    /// `CUDA_SHIM_LOG`.
+    pub is_logging: bool,
     pub(crate) root: Root,
     pub(crate) objects: Objects,
     library_path: OnceCell<SearchPath>,

@@ -25,10 +25,13 @@ pub mod libraries;
 mod library_file;
 mod loader;
 pub mod note;
+mod objects;
 mod places;
 pub mod process;
 pub mod rest;
 mod search;
+mod search_path;
+mod sys;
 mod tokens;
 
 use alloc::string::String;
@@ -55,12 +58,11 @@ pub const DRIVER_SONAME: &str = libraries::CUDA.soname;
 /// Several threads may be in here at once, and a driver's constructor may come back in. They agree
 /// without a lock: each either sees the driver in the process or reaches the same file by the same
 /// search, and the loader maps a file once.
-pub fn load(before_open: &mut dyn FnMut(&CStr)) -> Result<Loaded, String> {
+pub fn load(host: &Host, before_open: &mut dyn FnMut(&CStr)) -> Result<Loaded, String> {
     static ENTERED: AtomicBool = AtomicBool::new(false);
     let is_first = !ENTERED.swap(true, Ordering::Relaxed);
 
-    let host = Host::current();
-    let mut search = Search::new(&host);
+    let mut search = Search::new(host);
     let loaded = search.load(before_open);
     if is_first {
         host.complaints.iter().for_each(|line| process::report(format_args!("{line}")));

@@ -10,6 +10,7 @@ use crate::elf::Library;
 use crate::flaw::Flaw;
 use crate::fs::{self, File};
 use crate::libraries::{NVML_STUB_WARNING, is_shim_soname};
+use crate::sys;
 use crate::tokens::has_token;
 
 /// How many dependencies are followed, of one library and in all.
@@ -21,9 +22,7 @@ pub(crate) fn with_library<T>(
     read: impl FnOnce(&Library<'_>) -> Result<T, Flaw>,
 ) -> Result<T, Flaw> {
     let file = File::open(path).map_err(|error| match error {
-        Errno::NOENT | Errno::NOTDIR | Errno::LOOP if rustix::fs::lstat(path).is_ok() => {
-            Flaw::Dangling
-        }
+        Errno::NOENT | Errno::NOTDIR | Errno::LOOP if sys::lstat(&[path]).is_ok() => Flaw::Dangling,
         Errno::NOENT | Errno::NOTDIR => Flaw::Missing,
         _ => Flaw::Unreadable(error.raw_os_error()),
     })?;
@@ -48,18 +47,21 @@ pub(crate) fn is_substitute(path: &[u8]) -> bool {
 }
 
 /// What follows `.so.` in the name of a library.
-pub(crate) fn suffix_of(path: &[u8]) -> Option<&[u8]> {
-    let name = fs::split(path).1;
+pub(crate) fn suffix_of(name: &[u8]) -> Option<&[u8]> {
     name.get(name.iter().position(|&byte| byte == b'.')?..)?.strip_prefix(b".so.")
 }
 
 pub(crate) fn release_of(path: &[u8]) -> Option<DriverRelease> {
-    DriverRelease::from_bytes(suffix_of(path)?)
+    DriverRelease::from_bytes(suffix_of(fs::split(path).1)?)
 }
 
 /// NVIDIA's libraries among those that `library` depends on, such as Jetson's `libnvrm_gpu.so`.
 pub(crate) fn own_dependencies(library: &Library<'_>) -> Vec<Vec<u8>> {
-    let names = library.needed().take(MAX_DEPENDENCIES).filter(|name| name.starts_with(b"libnv"));
-    let names = names.filter_map(|name| Some(until_nul(&name)?.to_vec()));
-    names.filter(|name| !name.contains(&b'/')).collect()
+    let mut names = Vec::new();
+    library.each_needed(|name| {
+        if name.starts_with(b"libnv") && names.len() < MAX_DEPENDENCIES {
+            names.extend(until_nul(name).filter(|name| !name.contains(&b'/')).map(<[u8]>::to_vec));
+        }
+    });
+    names
 }

@@ -5,7 +5,7 @@ use core::fmt;
 use core::ops::ControlFlow;
 
 use crate::host::Host;
-use crate::loader::multiarch;
+use crate::search_path::multiarch;
 use crate::{fs, process};
 
 /// From `cargo xtask dist --driver-dir`, separated by colons.
@@ -85,7 +85,7 @@ impl Source {
     /// it has none.
     pub(crate) fn directories(self, host: &Host) -> Vec<Vec<u8>> {
         let mut directories = Vec::new();
-        _ = self.each_directory::<()>(host, &mut |directory| {
+        _ = self.each_directory::<()>(host, |directory| {
             directories.push(directory.to_vec());
             ControlFlow::Continue(())
         });
@@ -103,13 +103,16 @@ impl Source {
             let mut paths = host.cache().lookup(name);
             return paths.try_for_each(|path| visit(host.root.locate(path).into_owned()));
         }
-        self.each_directory(host, &mut |it| visit(host.root.reach(fs::join(it, name))))
+        self.each_directory(host, |directory| match host.root.entry_in(directory, name) {
+            Some(path) => visit(path),
+            None => ControlFlow::Continue(()),
+        })
     }
 
     fn each_directory<T>(
         self,
         host: &Host,
-        visit: &mut dyn FnMut(&[u8]) -> ControlFlow<T>,
+        mut visit: impl FnMut(&[u8]) -> ControlFlow<T>,
     ) -> ControlFlow<T> {
         // Paths from the environment are this process's own. The others are below the root.
         let mut below_root = |directory: &str| visit(&host.root.locate(directory.as_bytes()));

@@ -6,8 +6,8 @@ use alloc::string::String;
 use core::ffi::{CStr, c_char};
 use core::fmt;
 
+use cushim_dispatch::runtime::write_to_stderr;
 use cushim_version::{ApiVersion, DriverVersion};
-use rustix::fd::BorrowedFd;
 
 unsafe extern "C" {
     fn secure_getenv(name: *const c_char) -> *const c_char;
@@ -61,11 +61,4 @@ pub(crate) fn complaint(name: &CStr, value: &CStr, cause: &dyn fmt::Display) -> 
 /// Writes a line to stderr, in one piece so that threads do not interleave.
 pub fn report(message: fmt::Arguments<'_>) {
     write_to_stderr(format!("cuda-shim: {message}\n").as_bytes());
-}
-
-/// It does not allocate.
-pub fn write_to_stderr(bytes: &[u8]) {
-    // SAFETY: the descriptor is borrowed for one write, which merely fails if it is closed.
-    let stderr = unsafe { BorrowedFd::borrow_raw(libc::STDERR_FILENO) };
-    _ = rustix::io::write(stderr, bytes);
 }

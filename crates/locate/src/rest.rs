@@ -104,7 +104,7 @@ fn load(library: &DriverLibrary) -> Result<(NonNull<c_void>, CString), String> {
 fn in_process(library: &DriverLibrary) -> Option<(NonNull<c_void>, CString)> {
     let handle = loader::open(library.soname.as_bytes(), libc::RTLD_NOLOAD).ok()?;
     // SAFETY: the handle is from `dlopen`, and is never closed.
-    let map = unsafe { LinkMap::of(handle) }?;
-    let is_shim = map.soname().is_some_and(|soname| is_shim_soname(soname.to_bytes()));
+    let map = unsafe { LinkMap::of(handle) };
+    let is_shim = map.dynamic().soname().is_some_and(|soname| is_shim_soname(soname.to_bytes()));
     (!is_shim).then(|| (handle, map.path().into()))
 }

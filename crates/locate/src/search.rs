@@ -8,14 +8,17 @@ use core::ffi::{CStr, c_void};
 use core::ops::ControlFlow;
 use core::ptr::NonNull;
 
+use cushim_version::DriverRelease;
+
 use crate::candidate::{Candidate, Driver};
 use crate::companions::{Finder, Provided};
 use crate::flaw::Flaw;
-use crate::fs::{self, FileId};
+use crate::fs;
 use crate::host::{Host, Module};
 use crate::libraries::CUDA;
 use crate::library_file::release_of;
 use crate::places::Source;
+use crate::sys::{self, FileId};
 use crate::{cache, loader};
 
 /// The driver, loaded for good.
@@ -26,15 +29,20 @@ pub struct Loaded {
     pub path: CString,
     /// All but the compilers.
     pub companions: Vec<Provided>,
-    pub driver: Driver,
+    /// These three are the [`Driver`]'s.
+    file: Vec<u8>,
+    release: Option<DriverRelease>,
+    has_search_path: bool,
+    /// Whether the program would have had this same driver without the shim.
+    pub is_loaders_choice: bool,
 }
 
 impl Loaded {
     /// Makes the driver's compilers findable by name. They are large, and many a process never
     /// compiles a kernel, so this is a step of its own.
     pub fn provide_compilers(&self, host: &Host) -> Vec<Provided> {
-        let finder = Finder::of_driver(host, self.path.as_bytes(), &self.driver);
-        finder.provide_compilers(&self.driver, self.handle)
+        let finder = Finder::with_release(host, self.path.as_bytes(), &self.file, self.release);
+        finder.provide_compilers(self.has_search_path.then_some(self.handle))
     }
 }
 
@@ -123,8 +131,17 @@ impl<'a> Search<'a> {
             match loader::open(path.as_bytes(), flags) {
                 Ok(handle) => {
                     let mut companions = dependencies.provided;
-                    companions.extend(finder.provide_helpers(driver, handle));
-                    return Some(Loaded { handle, path, companions, driver: driver.clone() });
+                    companions
+                        .extend(finder.provide_helpers(driver.has_search_path.then_some(handle)));
+                    return Some(Loaded {
+                        handle,
+                        companions,
+                        file: driver.file.clone(),
+                        release: driver.release,
+                        has_search_path: driver.has_search_path,
+                        is_loaders_choice: self.is_loaders_choice(path.as_bytes()),
+                        path,
+                    });
                 }
                 Err(message) => {
                     dependencies.unload();
@@ -198,6 +215,18 @@ impl<'a> Search<'a> {
         line + "; `cuda-shim doctor` says what to do"
     }
 
+    /// The loader takes the first file that it comes to, and looks in only two of the places.
+    fn is_loaders_choice(&self, path: &[u8]) -> bool {
+        let Some(first) = self.candidates.first().filter(|first| first.path == path) else {
+            return false;
+        };
+        match first.source {
+            Source::LibraryPath => path.ends_with(CUDA.soname.as_bytes()),
+            Source::Cache => self.host.library_path().has_cache(),
+            _ => false,
+        }
+    }
+
     fn best(&self) -> Option<(&Candidate, Rank)> {
         let ranked = self.candidates.iter().filter_map(|it| Some((it, self.rank(it)?)));
         ranked.rev().max_by_key(|&(_, rank)| rank)
@@ -257,9 +286,9 @@ impl<'a> Search<'a> {
 
     /// Judges the file at `path`, if there is one and it is new.
     fn meet(&mut self, source: Source, path: Vec<u8>) -> Option<Rank> {
-        let entry = rustix::fs::lstat(&*path).ok()?;
-        let target = fs::kind(&entry).is_symlink().then(|| FileId::of(&path)).flatten();
-        if !self.is_new(target.unwrap_or(FileId::from(&entry))) {
+        let entry = sys::lstat(&[&path]).ok()?;
+        let target = entry.kind.is_symlink().then(|| FileId::of(&path)).flatten();
+        if !self.is_new(target.unwrap_or(entry.id)) {
             return None;
         }
         let candidate = Candidate { verdict: Driver::inspect(self.host, &path), path, source };

@@ -3,11 +3,13 @@
 /// Whether the loader would take part of `path` for `$ORIGIN`, `$LIB` or `$PLATFORM`, which cannot
 /// be escaped.
 pub fn has_token(path: &[u8]) -> bool {
-    path.split(|&byte| byte == b'$').skip(1).any(|rest| {
-        let braced = rest.strip_prefix(b"{");
-        let word = braced.unwrap_or(rest).split(|&it| !it.is_ascii_alphanumeric() && it != b'_');
-        matches!({ word }.next(), Some(b"ORIGIN" | b"LIB" | b"PLATFORM"))
-    })
+    path.contains(&b'$')
+        && path.split(|&byte| byte == b'$').skip(1).any(|rest| {
+            let braced = rest.strip_prefix(b"{");
+            let word =
+                braced.unwrap_or(rest).split(|&it| !it.is_ascii_alphanumeric() && it != b'_');
+            matches!({ word }.next(), Some(b"ORIGIN" | b"LIB" | b"PLATFORM"))
+        })
 }
 
 #[cfg(test)]

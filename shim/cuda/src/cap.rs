@@ -3,11 +3,11 @@
 //! cudart has the driver prove its version, and gives error 103 if that is not the one that it was
 //! told. So it is told the truth, unless the cap is of an older major version, which it refuses.
 
-use core::ffi::{c_char, c_int, c_void};
-use core::slice;
+use core::ffi::{c_char, c_int};
+use core::ops::ControlFlow;
 use core::sync::atomic::{AtomicBool, Ordering};
 
-use cushim_dispatch::Address;
+use cushim_dispatch::{Address, objects};
 use cushim_version::ApiVersion;
 
 use crate::driver;
@@ -63,24 +63,13 @@ pub(crate) fn note_query(name: *const c_char, version: ApiVersion) {
 /// Whether `string` is in an object that holds cudart. That aligns its thread-local data to a page,
 /// which little else does.
 fn is_in_cudart(string: *const c_char) -> bool {
-    unsafe extern "C" fn visit(
-        info: *mut libc::dl_phdr_info,
-        _: usize,
-        string: *mut c_void,
-    ) -> c_int {
-        // SAFETY: the loader describes a mapped object, which has that many program headers.
-        let (bias, segments) = unsafe {
-            ((*info).dlpi_addr, slice::from_raw_parts((*info).dlpi_phdr, (*info).dlpi_phnum.into()))
-        };
-        let address = (string.addr() as u64).wrapping_sub(bias);
-        let holds = |segment: &libc::Elf64_Phdr| {
-            segment.p_type == libc::PT_LOAD
-                && address.wrapping_sub(segment.p_vaddr) < segment.p_memsz
-        };
-        let is_sign =
-            |segment: &libc::Elf64_Phdr| segment.p_type == libc::PT_TLS && segment.p_align >= 4096;
-        (segments.iter().any(holds) && segments.iter().any(is_sign)).into()
-    }
-    // SAFETY: `visit` only compares its last argument.
-    unsafe { libc::dl_iterate_phdr(Some(visit), string.cast_mut().cast()) != 0 }
+    let found = objects::each(|object| {
+        let is_cudart = || object.segments(libc::PT_TLS).any(|segment| segment.p_align >= 4096);
+        if object.segment_of(string.addr()).is_some() && is_cudart() {
+            ControlFlow::Break(())
+        } else {
+            ControlFlow::Continue(())
+        }
+    });
+    found.is_break()
 }

@@ -54,23 +54,30 @@ impl State {
     #[cold]
     fn new(fronted: fn() -> Fronted) -> State {
         let cap = process::version(c"CUDA_SHIM_MAX_DRIVER");
-        let (is_logging, adapts_kernels) = (process::is_logging(), adapts_kernels());
+        let adapts_kernels = adapts_kernels();
+        let host = Host::current();
+        let is_logging = host.is_logging;
         // The stand-in has the driver's name itself.
         let fronted = (adapts_kernels && !cfg!(stand_in)).then(fronted);
         let mut front = None;
-        let loaded = cushim_locate::load(&mut |path| {
+        let loaded = cushim_locate::load(&host, &mut |path| {
             front = fronted.as_ref().map(|fronted| front::load(path, fronted));
         });
         let driver = loaded.map(|loaded| {
             // SAFETY: the handle is from `dlopen`, and is never closed.
             let exports = unsafe { Exports::of(loaded.handle) };
-            let redirect = |fronted| front::redirect(front, &fronted, &exports, is_logging);
-            let sees_all = cfg!(stand_in) || fronted.is_some_and(redirect);
+
+            // One who opens the driver by name may compile without this library knowing. With the
+            // kernel path off, the loader's own driver is left to find its compilers as it does bare.
+            let compilers_can_wait = match fronted {
+                Some(fronted) => front::redirect(front, &fronted, &exports, is_logging),
+                None => cfg!(stand_in) || loaded.is_loaders_choice,
+            };
             let (version, has_compilers) = (AtomicU32::new(0), AtomicBool::new(false));
             let driver = Driver { loaded, exports, cap, version, has_compilers, adapts_kernels };
             // The variable has the driver open its compilers in `cuInit`.
-            if !sees_all || process::variable(c"CUDA_FORCE_PRELOAD_LIBRARIES").is_some() {
-                driver.provide_compilers(is_logging);
+            if !compilers_can_wait || process::variable(c"CUDA_FORCE_PRELOAD_LIBRARIES").is_some() {
+                driver.provide_compilers(&host, is_logging);
             }
             driver
         });
@@ -100,17 +107,18 @@ impl Driver {
     pub(crate) fn prepare_for(&self, symbol: Symbol) {
         const COMPILING: [&str; 4] =
             ["cuModuleLoad", "cuLibraryLoad", "cuLink", "cuGetExportTable"];
+        let name = symbol.name();
         if !self.has_compilers.load(Ordering::Acquire)
-            && COMPILING.iter().any(|start| symbol.name().starts_with(start))
+            && COMPILING.iter().any(|start| name.starts_with(start))
         {
-            keeping_errno(|| self.provide_compilers(is_logging()));
+            keeping_errno(|| self.provide_compilers(&Host::current(), is_logging()));
         }
     }
 
     /// Threads that race here all load the same files.
     #[cold]
-    fn provide_compilers(&self, is_logging: bool) {
-        let provided = self.loaded.provide_compilers(&Host::current());
+    fn provide_compilers(&self, host: &Host, is_logging: bool) {
+        let provided = self.loaded.provide_compilers(host);
         if !self.has_compilers.swap(true, Ordering::AcqRel) && is_logging {
             provided
                 .iter()

@@ -24,10 +24,7 @@ fn the_abi_hardening_and_size_hold() {
 
 /// Checks the libraries and the command of an install.
 pub(crate) fn check(prefix: &Path, arch: &str) {
-    let (machine, landing_pad) = match arch {
-        "x86_64" => (header::EM_X86_64, [0xf3, 0x0f, 0x1e, 0xfa]), // endbr64
-        _ => (header::EM_AARCH64, [0x5f, 0x24, 0x03, 0xd5]),       // bti c
-    };
+    let machine = if arch == "x86_64" { header::EM_X86_64 } else { header::EM_AARCH64 };
     let command = fs::read(prefix.join("bin/cuda-shim")).unwrap();
     check_hardening(&Elf::parse(&command).unwrap(), machine);
 
@@ -38,7 +35,7 @@ pub(crate) fn check(prefix: &Path, arch: &str) {
         let elf = Elf::parse(&bytes).unwrap();
         check_hardening(&elf, machine);
         if elf.soname.unwrap().starts_with("libcuda") {
-            check_landing_pads(&elf, &bytes, landing_pad);
+            check_landing_pads(&elf, &bytes);
         }
         check_footprint(&path, arch);
         exports_by_soname.insert(elf.soname.unwrap().to_owned(), exported_names(&path));
@@ -80,21 +77,30 @@ fn check_hardening(elf: &Elf<'_>, machine: u16) {
 }
 
 /// Indirect branches land on each export, and on its lazy stub.
-fn check_landing_pads(elf: &Elf<'_>, bytes: &[u8], landing_pad: [u8; 4]) {
+fn check_landing_pads(elf: &Elf<'_>, bytes: &[u8]) {
     const LAZY_STUB_SIZE: usize = 16;
-    // The slots start out pointing at the stubs, which lie in a row.
-    let pointers: BTreeSet<_> = elf.dynrelas.iter().flat_map(|it| it.r_addend).collect();
-    let row = |first: i64| (0..Symbol::COUNT).map(move |it| first as usize + it * LAZY_STUB_SIZE);
-    let mut rows = pointers.iter().map(|&first| row(first));
-    let stubs = rows.find(|row| row.clone().all(|it| pointers.contains(&(it as i64)))).unwrap();
-    let trampolines = exports(elf).filter(|(name, _)| Symbol::named(name).is_some());
-    let addresses: Vec<_> = trampolines.map(|(_, it)| it.st_value as usize).chain(stubs).collect();
-    assert_eq!(addresses.len(), 2 * Symbol::COUNT);
+    let (landing_pad, load_index): (_, fn(u32) -> Vec<u8>) = match elf.header.e_machine {
+        // endbr64, and mov r11d.
+        header::EM_X86_64 => {
+            ([0xf3, 0x0f, 0x1e, 0xfa], |index| [&[0x41, 0xbb][..], &index.to_le_bytes()].concat())
+        }
+        // bti c, and mov w16.
+        _ => ([0x5f, 0x24, 0x03, 0xd5], |index| (0x5280_0010 | index << 5).to_le_bytes().into()),
+    };
+    let segment = elf.program_headers.iter().find(|it| it.is_executable()).unwrap();
+    let code = &bytes[segment.file_range()];
 
-    let code = elf.program_headers.iter().find(|it| it.is_executable()).unwrap();
-    for address in addresses {
-        let offset = address - code.vm_range().start + code.file_range().start;
-        assert_eq!(bytes[offset..][..4], landing_pad, "at {address:#x}");
+    // The stubs lie in a row, and each loads its own index.
+    let row = |first: usize| (first..).step_by(LAZY_STUB_SIZE).take(Symbol::COUNT);
+    let is_stub =
+        |(offset, index): (usize, u32)| code[offset + 4..].starts_with(&load_index(index));
+    let stubs = row((0..code.len()).find(|&first| row(first).zip(0..).all(is_stub)).unwrap());
+    let trampolines = exports(elf).filter(|(name, _)| Symbol::named(name).is_some());
+    let trampolines = trampolines.map(|(_, it)| it.st_value as usize - segment.vm_range().start);
+    let offsets: Vec<_> = trampolines.chain(stubs).collect();
+    assert_eq!(offsets.len(), 2 * Symbol::COUNT);
+    for offset in offsets {
+        assert_eq!(code[offset..][..4], landing_pad, "at {offset:#x} in the code");
     }
 }
 

@@ -146,6 +146,23 @@ fn a_compiler_is_loaded_only_once_it_may_be_needed() {
 }
 
 #[test]
+fn with_kernels_off_only_the_loaders_own_driver_is_left_to_find_its_compilers() {
+    let host = || {
+        let host = Host::h100().driver("/own", MODULE).variable("CUDA_SHIM_KERNELS", "off");
+        let host = host.library("/own/libnvidia-ptxjitcompiler.so.1", MODULE);
+        host.library("/first/libnvidia-ptxjitcompiler.so.1", "535.104.05")
+    };
+    let steps = "version loaded=ptxjit compile loaded=ptxjit";
+    let on_the_path = host().path_variable("LD_LIBRARY_PATH", "/first:/own");
+    assert_eq!(on_the_path.ask(steps), "13000\n0 loaded\n1 loaded");
+
+    // The loader would have taken the older driver, so the compiler that it finds is that one's.
+    let behind_another = host().driver("/first", "535.104.05");
+    let behind_another = behind_another.path_variable("LD_LIBRARY_PATH", "/first:/own");
+    assert_eq!(behind_another.ask(steps), "13000\n1 loaded\n1 loaded");
+}
+
+#[test]
 fn a_candidate_that_fails_leaves_no_dependency_behind() {
     let own = Cc::source("").library("libnvrm_gpu.so");
     let driver = || simulated(MODULE).flag("-Wl,--no-as-needed").flag(&own);

@@ -43,7 +43,8 @@ pub(crate) fn run() -> Result<()> {
     let commands = cases.each_ref().map(|(_, program, variables)| {
         move || {
             let mut command = command(program);
-            command.arg("1").envs(variables.iter().cloned());
+            // The loader takes 500 instructions over each variable, so every case has this one.
+            command.arg("1").env("CUDA_SHIM_KERNELS", "on").envs(variables.iter().cloned());
             command
         }
     });

@@ -5,8 +5,10 @@
 
 use core::ops::ControlFlow;
 
-use super::object::{self, Object};
+use cushim_dispatch::objects::{self, Object};
+
 use super::strings::{SymbolSet, has_suffix};
+use super::tables::{Tables, constants};
 
 const MIB: usize = 1 << 20;
 
@@ -46,8 +48,8 @@ impl Survey {
     pub(super) fn of_objects_after(seen: u64) -> Survey {
         let mut survey = Survey::default();
         let mut count: u64 = 0;
-        object::each(|object| {
-            survey.loads = object.loads;
+        _ = objects::each(|object| {
+            survey.loads = object.loads();
             count += 1;
             if survey.loads == seen { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
         });
@@ -59,10 +61,10 @@ impl Survey {
 
         let mut unread = 0;
         each_from(first_new, |object| {
-            if object.is_program {
+            if object.path().is_empty() {
                 survey.add(&names_in(object, MAX_PROGRAM));
             } else {
-                survey.has_guesser |= is_numba(object.path());
+                survey.has_guesser |= is_numba(object.path().to_bytes());
                 unread += size_to_read(object).unwrap_or(0);
             }
         });
@@ -87,9 +89,9 @@ impl Survey {
     }
 }
 
-fn each_from(first: u64, mut visit: impl FnMut(&Object<'_>)) {
+fn each_from(first: u64, mut visit: impl FnMut(Object<'_>)) {
     let mut position = 0;
-    object::each(|object| {
+    _ = objects::each(|object| {
         if position >= first {
             visit(object);
         }
@@ -103,19 +105,19 @@ fn is_numba(path: &[u8]) -> bool {
 }
 
 /// The size of a library's constants, if they are to be read.
-fn size_to_read(object: &Object<'_>) -> Option<usize> {
-    let file_name = object.path().rsplit(|&byte| byte == b'/').next()?;
+fn size_to_read(object: Object<'_>) -> Option<usize> {
+    let file_name = object.path().to_bytes().rsplit(|&byte| byte == b'/').next()?;
     let is_excluded = NOT_HOLDERS.iter().any(|prefix| file_name.starts_with(prefix));
-    if object.is_program || is_excluded || !object.tables()?.imports(c"dlsym") {
+    if object.path().is_empty() || is_excluded || !Tables::of(object)?.imports(c"dlsym") {
         return None;
     }
-    let size = object.constants().map(<[u8]>::len).sum();
+    let size = constants(object).map(<[u8]>::len).sum();
     (size <= MAX_LIBRARY).then_some(size)
 }
 
-fn names_in(object: &Object<'_>, mut budget: usize) -> SymbolSet {
+fn names_in(object: Object<'_>, mut budget: usize) -> SymbolSet {
     let mut names = SymbolSet::default();
-    for constants in object.constants() {
+    for constants in constants(object) {
         let size = constants.len().min(budget);
         names.add_those_in(&constants[..size]);
         budget -= size;

@@ -8,8 +8,8 @@
 //! Invariant: where the two conflict, the name stays hidden. That is what the bare driver gives.
 
 mod holders;
-mod object;
 mod strings;
+mod tables;
 mod visibility;
 
 use core::ffi::{CStr, c_uint};

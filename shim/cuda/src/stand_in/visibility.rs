@@ -10,9 +10,10 @@ use core::ops::ControlFlow;
 use core::sync::atomic::{AtomicU16, Ordering};
 
 use cushim_dispatch::gnu_hash;
+use cushim_dispatch::objects::{self, Object};
 use libc::{Elf64_Sym, PF_W, PF_X, PROT_EXEC, PROT_READ, PROT_WRITE};
 
-use super::object::{self, Object};
+use super::tables::Tables;
 
 const UNVERSIONED: u16 = 1;
 const FIRST_VERSION_HIDDEN: u16 = 0x8002;
@@ -37,7 +38,7 @@ impl Visibility {
     /// No other `Visibility` is alive.
     pub(super) unsafe fn open() -> Option<Visibility> {
         let mut opened = None;
-        object::each(|object| {
+        _ = objects::each(|object| {
             if object.segment_of(Self::of as *const () as usize).is_none() {
                 return ControlFlow::Continue(());
             }
@@ -48,8 +49,8 @@ impl Visibility {
     }
 
     /// `object` is the stand-in, which is never unloaded.
-    fn of(object: &Object<'_>) -> Option<Visibility> {
-        let tables = object.tables()?;
+    fn of(object: Object<'_>) -> Option<Visibility> {
+        let tables = Tables::of(object)?;
         let segment = object.segment_of(tables.versions.addr())?;
         if tables.gnu_hash.is_null() {
             return None;
@@ -69,7 +70,7 @@ impl Visibility {
         if unsafe { libc::mprotect(pages, size, protection | PROT_WRITE) } != 0 {
             return None;
         }
-        let object::Tables { gnu_hash, symbols, strings, versions, .. } = tables;
+        let Tables { gnu_hash, symbols, strings, versions, .. } = tables;
         Some(Visibility { gnu_hash, symbols, strings, versions, pages, size, protection })
     }
 

@@ -1,0 +1,150 @@
+//! What the process has loaded already.
+
+use alloc::borrow::Cow;
+use alloc::vec::Vec;
+use core::ffi::CStr;
+use core::ops::ControlFlow;
+use core::ptr::{self, NonNull};
+use core::slice;
+
+use cushim_dispatch::Front;
+use cushim_dispatch::link_map::{Dynamic, LinkMap};
+use cushim_dispatch::objects::{self, Object};
+
+use crate::elf::{Image, Library};
+use crate::loader::Handle;
+
+/// What matters here of the objects that are in the process.
+#[derive(Debug)]
+pub(crate) struct Objects {
+    /// The path of the first real driver. Empty if there is none.
+    pub(crate) driver: Vec<u8>,
+    program: Option<Handle>,
+    /// The first object that depends on either soname and has a search path of its own. It may have
+    /// been unloaded since.
+    dependent: Option<Handle>,
+    /// The first object that has no search path of its own. The loader is one, so this was there
+    /// from the start, and stays.
+    pub(crate) plain: Option<Handle>,
+}
+
+impl Objects {
+    pub(crate) fn scan() -> Objects {
+        let found = Objects::scan_from(None);
+        if found.program.is_some() {
+            return found;
+        }
+        // A program may have nothing for debuggers, and `dlmopen` makes a list with no program.
+        // SAFETY: a null path asks for the program, and loads nothing.
+        Objects::scan_from(NonNull::new(unsafe { libc::dlopen(ptr::null(), libc::RTLD_LAZY) }))
+    }
+
+    fn scan_from(program: Option<Handle>) -> Objects {
+        let driver = Vec::with_capacity(libc::PATH_MAX as usize);
+        let mut found = Objects { driver, program, dependent: None, plain: None };
+        _ = objects::each(|object| {
+            let Some(dynamic) = object.dynamic() else { return ControlFlow::Continue(()) };
+            if found.program.is_none() && object.path().is_empty() {
+                found.program = dynamic.first_link_map().map(NonNull::cast);
+            }
+            found.note_driver(object, dynamic);
+            found.note_search_path(object, dynamic);
+            ControlFlow::Continue(())
+        });
+        found
+    }
+
+    /// The object whose search path would have led to the driver if the shim were not in between.
+    pub(crate) fn asker(&self) -> Option<Handle> {
+        self.dependent.or(self.program)
+    }
+
+    /// It may not allocate, so the path goes into the room that is there.
+    fn note_driver(&mut self, object: Object<'_>, dynamic: Dynamic<'_>) {
+        let path = object.path();
+        let has_name = dynamic.soname() == Some(c"libcuda.so.1")
+            || path.to_bytes().ends_with(b"/libcuda.so.1");
+        if has_name
+            && path.count_bytes() <= self.driver.capacity()
+            && self.driver.is_empty()
+            && !Front::has_name(path)
+            && is_driver(object)
+        {
+            self.driver.extend_from_slice(path.to_bytes());
+        }
+    }
+
+    fn note_search_path(&mut self, object: Object<'_>, dynamic: Dynamic<'_>) {
+        if self.plain.is_some() && self.dependent.is_some() {
+            return;
+        }
+        let is_ours = |needed: &CStr| needed == c"libcuda_shim.so.1" || needed == c"libcuda.so.1";
+        if !dynamic.has_search_path() {
+            self.plain = self.plain.or_else(|| self.handle(object));
+        } else if self.dependent.is_none() && dynamic.needed().any(is_ours) {
+            self.dependent = self.handle(object);
+        }
+    }
+
+    /// `dlopen` would run the object's constructors out of turn.
+    fn handle(&self, object: Object<'_>) -> Option<Handle> {
+        let name = object.path().as_ptr();
+        self.find_loaded(object, |map| ptr::eq(map.name, name))
+    }
+
+    /// Runs `work` while `handle`'s object cannot be unloaded. `None` if it is gone already.
+    pub(crate) fn while_loaded<T>(&self, handle: Handle, mut work: impl FnMut() -> T) -> Option<T> {
+        if handle == self.program? || Some(handle) == self.plain {
+            return Some(work());
+        }
+        let mut result = None;
+        _ = objects::each(|object| {
+            if self.find_loaded(object, |map| ptr::addr_eq(map, handle.as_ptr())).is_some() {
+                result = Some(work());
+            }
+            ControlFlow::Break(())
+        });
+        result
+    }
+
+    /// To be shown any object is proof that the loader's list cannot change.
+    fn find_loaded(&self, _: Object<'_>, is_it: impl Fn(&LinkMap) -> bool) -> Option<Handle> {
+        let mut node = self.program?.cast::<LinkMap>();
+        // SAFETY: the program is the first node of a list that does not change.
+        unsafe {
+            while !is_it(node.as_ref()) {
+                node = node.as_ref().next?;
+            }
+        }
+        Some(node.cast())
+    }
+}
+
+#[cold]
+fn is_driver(object: Object<'_>) -> bool {
+    let headers = object.headers();
+    // SAFETY: a program header is integers with no padding.
+    let table = unsafe { slice::from_raw_parts(headers.as_ptr().cast(), size_of_val(headers)) };
+    Library::new(&Mapped(object.bias() as u64), table.into())
+        .is_some_and(|library| library.identify().is_ok())
+}
+
+/// An object in memory, by its bias.
+struct Mapped(u64);
+
+impl Image for Mapped {
+    fn size(&self) -> u64 {
+        u64::MAX
+    }
+
+    fn fetch(&self, _: u64, address: u64, length: usize) -> Option<Cow<'_, [u8]>> {
+        let start = self.0.wrapping_add(address) as *const u8;
+        // SAFETY: `Library` asks only for bytes within a readable segment, and the object stays
+        // mapped while it is visited.
+        Some(unsafe { slice::from_raw_parts(start, length) }.into())
+    }
+
+    fn bias(&self) -> u64 {
+        self.0
+    }
+}

@@ -1,0 +1,110 @@
+//! System calls on files. They go straight to the kernel, and are those that the loader makes, which
+//! a sandbox has to allow.
+//!
+//! A search makes dozens, mostly for files that are not there, so a path comes in parts and is put
+//! together on the stack.
+
+use alloc::vec::Vec;
+use core::arch::asm;
+use core::ffi::CStr;
+use core::mem::MaybeUninit;
+use core::ptr;
+
+use rustix::fd::{AsRawFd, OwnedFd};
+use rustix::fs::{AtFlags, CWD, FileType, Mode, OFlags};
+use rustix::io::{Errno, Result, retry_on_intr};
+
+const PATH_MAX: usize = libc::PATH_MAX as usize;
+
+/// What makes two paths the same file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct FileId(u64, u64);
+
+impl FileId {
+    pub(crate) fn of(path: &[u8]) -> Option<FileId> {
+        FileId::of_parts(&[path])
+    }
+
+    pub(crate) fn of_parts(path: &[&[u8]]) -> Option<FileId> {
+        Some(status(path, AtFlags::empty()).ok()?.id)
+    }
+}
+
+pub(crate) struct Status {
+    pub(crate) id: FileId,
+    pub(crate) kind: FileType,
+    pub(crate) size: u64,
+}
+
+/// Of the file that `path` leads to.
+pub(crate) fn stat(path: &[u8]) -> Result<Status> {
+    status(&[path], AtFlags::empty())
+}
+
+/// Of the link itself, if `path` is one.
+pub(crate) fn lstat(path: &[&[u8]]) -> Result<Status> {
+    status(path, AtFlags::SYMLINK_NOFOLLOW)
+}
+
+#[inline(always)]
+fn status(path: &[&[u8]], flags: AtFlags) -> Result<Status> {
+    let stat = with_path(path, |path| rustix::fs::statat(CWD, path, flags))?;
+    Ok(Status {
+        id: FileId(stat.st_dev, stat.st_ino),
+        kind: FileType::from_raw_mode(stat.st_mode),
+        size: stat.st_size as u64,
+    })
+}
+
+/// For reading. It neither blocks nor outlives an `exec`.
+pub(crate) fn open(path: &[u8], flags: OFlags) -> Result<OwnedFd> {
+    let flags = flags | OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC;
+    with_path(&[path], |path| retry_on_intr(|| rustix::fs::openat(CWD, path, flags, Mode::empty())))
+}
+
+/// Not inlined, so that its buffers are not on the stack once for each link of a chain.
+#[inline(never)]
+pub(crate) fn link_target(path: &[u8]) -> Result<Option<Vec<u8>>> {
+    let mut buffer = [MaybeUninit::uninit(); PATH_MAX];
+    with_path(&[path], |path| match rustix::fs::readlinkat_raw(CWD, path, &mut buffer) {
+        Ok((target, _)) => Ok(Some(target.to_vec())),
+        Err(Errno::INVAL) => Ok(None),
+        Err(error) => Err(error),
+    })
+}
+
+/// Fills `block` with the next entries of a directory, as `getdents64` gives them. It is left empty at
+/// the end, and on an error.
+///
+/// A host with no driver has thousands read at every start, and `readdir` or rustix would spend four
+/// times as long on each. libc's `syscall` would be one more import for every host.
+pub(crate) fn read_entries(directory: &OwnedFd, block: &mut Vec<u8>) {
+    let (descriptor, start, room) =
+        (directory.as_raw_fd() as isize, block.as_mut_ptr(), block.capacity());
+    let size: isize;
+    // SAFETY: the kernel fills at most the room that it is given, and says how much it has filled.
+    unsafe {
+        #[cfg(target_arch = "x86_64")]
+        asm!("syscall", inlateout("rax") libc::SYS_getdents64 as isize => size, in("rdi") descriptor,
+            in("rsi") start, in("rdx") room, lateout("rcx") _, lateout("r11") _, options(nostack));
+        #[cfg(target_arch = "aarch64")]
+        asm!("svc 0", in("x8") libc::SYS_getdents64, inlateout("x0") descriptor => size,
+            in("x1") start, in("x2") room, options(nostack));
+        block.set_len(size.try_into().unwrap_or(0));
+    }
+}
+
+#[inline(always)]
+fn with_path<T>(parts: &[&[u8]], call: impl FnOnce(&CStr) -> Result<T>) -> Result<T> {
+    let mut buffer = [MaybeUninit::<u8>::uninit(); PATH_MAX];
+    let mut rest = buffer.as_mut_slice();
+    for part in parts {
+        let (room, after) = rest.split_at_mut_checked(part.len()).ok_or(Errno::NAMETOOLONG)?;
+        // SAFETY: the room has the part's length.
+        unsafe { ptr::copy_nonoverlapping(part.as_ptr(), room.as_mut_ptr().cast(), part.len()) };
+        rest = after;
+    }
+    rest.first_mut().ok_or(Errno::NAMETOOLONG)?.write(0);
+    // SAFETY: the buffer is written up to a NUL.
+    call(unsafe { CStr::from_ptr(buffer.as_ptr().cast()) })
+}
