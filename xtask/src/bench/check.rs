@@ -11,7 +11,7 @@ use cushim_tests::Cc;
 use cushim_tests::fatbin::{Entry, cubin, fatbin, in_section, ptx};
 use walkdir::WalkDir;
 
-use super::measure::{Cost, cost, medians, print_table};
+use super::measure::{print_table, warm};
 
 /// Their libraries have static runtimes and some 1,800 fatbins.
 const WHEELS: [&str; 2] = ["nvidia-cublas-cu12==12.9.1.4", "nvidia-cusparse-cu12==12.5.10.65"];
@@ -45,15 +45,9 @@ pub(crate) fn run() -> Result<()> {
 }
 
 fn row(cli: &Path, name: &str, input: &Path) -> Result<[String; 5]> {
-    let sample = |(): &()| {
-        let mut check = Command::new(cli);
-        check.args(["check", "--driver", "12.2", "--gpu", "sm_80"]).arg(input);
-        let Cost { time, memory } = cost(&mut check, &[0, 1])?;
-        Ok((time.as_secs_f64(), memory))
-    };
-    // The first run fills the cache.
-    sample(&())?;
-    let (time, memory) = medians(5, &[()], sample)?[0];
+    let mut check = Command::new(cli);
+    check.args(["check", "--driver", "12.2", "--gpu", "sm_80"]).arg(input);
+    let (time, memory) = warm(&mut check, &[0, 1])?;
     let (mut count, mut size) = (0, 0);
     for file in files(input) {
         (count, size) = (count + 1, size + fs::metadata(file)?.len());

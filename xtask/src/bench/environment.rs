@@ -2,13 +2,14 @@
 
 use std::path::Path;
 use std::process::Command;
+use std::time::Instant;
 
 use anyhow::Result;
 use cushim_dev::{build, download, target_dir};
 use walkdir::WalkDir;
 use xshell::{Shell, cmd};
 
-use super::measure::{Cost, cost, print_table};
+use super::measure::{cost, print_table, warm};
 
 const TORCH: &str = "torch==2.11.0";
 
@@ -26,10 +27,12 @@ pub(crate) fn run() -> Result<()> {
         ("ten times that", &torch, 10),
     ] {
         let tree = tempfile::tempdir_in(target_dir())?;
+        let start = Instant::now();
         for copy in 0..copies {
             let place = sh.create_dir(tree.path().join(copy.to_string()))?;
             cmd!(sh, "cp -a {original} {place}").quiet().run()?;
         }
+        let copying = start.elapsed();
         cmd!(sh, "sync").quiet().run()?;
 
         let mut check = Command::new(&cli);
@@ -43,21 +46,25 @@ pub(crate) fn run() -> Result<()> {
         patch.arg("--toolkit").arg(site.join("nvidia/cu13"));
 
         let (files, size) = extent(tree.path());
-        let [check, patch] = [cost(&mut check, &[0, 1])?, cost(&mut patch, &[0])?].map(describe);
+        let (check_time, check_memory) = warm(&mut check, &[0, 1])?;
+        let patch = cost(&mut patch, &[0])?;
         rows.push([
             name.into(),
             files.to_string(),
             format!("{:.1} GB", size as f64 / 1e9),
-            check,
-            patch,
+            describe(check_time, check_memory),
+            describe(patch.time.as_secs_f64(), patch.memory),
+            format!("{:.2} s", patch.user_time.as_secs_f64()),
+            format!("{:.1} s", copying.as_secs_f64()),
         ]);
     }
-    print_table(TORCH, ["input", "files", "size", "`check`", "`patch`"], rows);
+    let header = ["input", "files", "size", "`check`", "`patch`", "its user time", "`cp -a`"];
+    print_table(TORCH, header, rows);
     Ok(())
 }
 
-fn describe(Cost { time, memory }: Cost) -> String {
-    format!("{:.1} s, {:.0} MB", time.as_secs_f64(), memory as f64 / 1e6)
+fn describe(seconds: f64, memory: u64) -> String {
+    format!("{seconds:.2} s, {:.0} MB", memory as f64 / 1e6)
 }
 
 /// The number of files, and their bytes.

@@ -11,6 +11,8 @@ use anyhow::{Context, Result, ensure};
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Cost {
     pub(super) time: Duration,
+    /// Processor time outside the kernel, in all threads.
+    pub(super) user_time: Duration,
     /// The peak resident set, in bytes. Linux never reports less than this process's own at the
     /// time of the fork, so keep that small.
     pub(super) memory: u64,
@@ -33,7 +35,9 @@ pub(super) fn cost(command: &mut Command, statuses: &[i32]) -> Result<Cost> {
     let time = start.elapsed();
     let is_expected = libc::WIFEXITED(status) && statuses.contains(&libc::WEXITSTATUS(status));
     ensure!(is_expected, "{command:?} ended with wait status {status:#x}");
-    Ok(Cost { time, memory: usage.ru_maxrss.cast_unsigned() * 1024 })
+    let user_time = Duration::from_secs(usage.ru_utime.tv_sec.cast_unsigned())
+        + Duration::from_micros(usage.ru_utime.tv_usec.cast_unsigned());
+    Ok(Cost { time, user_time, memory: usage.ru_maxrss.cast_unsigned() * 1024 })
 }
 
 /// The peak resident set of a program that is smaller than this one, by GNU time.
@@ -48,6 +52,14 @@ fn under(tool: &str, flags: &[&str], command: &Command) -> Command {
     tool.args(flags).arg(command.get_program()).args(command.get_args()).env_clear();
     tool.envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));
     tool
+}
+
+/// The median seconds of a command that changes nothing, and that run's peak memory in bytes. One
+/// run before them fills the page cache.
+pub(super) fn warm(command: &mut Command, statuses: &[i32]) -> Result<(f64, u64)> {
+    cost(command, statuses)?;
+    let sample = |(): &()| cost(command, statuses).map(|it| (it.time.as_secs_f64(), it.memory));
+    Ok(medians(5, &[()], sample)?[0])
 }
 
 /// The median for each contender. They take turns, so that a busy moment slows all alike.

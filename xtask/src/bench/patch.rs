@@ -57,7 +57,7 @@ pub(crate) fn run() -> Result<()> {
         let costs = medians(case.rounds, &scripts, |(tool, script)| {
             let tree = case.lay_out()?;
             let mut shell = Command::new("sh");
-            let Cost { time, memory } =
+            let Cost { time, memory, .. } =
                 cost(shell.args(["-c", script]).arg(tool).arg(tree.path()).arg(RUNPATH), &[0])?;
             check_patched(tree.path())?;
             used_trees.extend((case.copies > 1).then_some(tree));
