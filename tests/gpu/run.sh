@@ -6,6 +6,7 @@
 # PREFIX is the output of `cargo xtask dist`; the GPU's machine needs a C compiler but no cargo.
 # COMPAT_DIR holds forward-compatibility library 595 and its companions, for the variants that the
 # host's driver lacks. KERNELS_DIR holds outputs of kernels/build.sh, each named after its toolkit.
+# It needs at least one 12.x and one 13.x.
 # Logs are kept if LOG_DIR is set.
 set -u
 
