@@ -1,11 +1,12 @@
 //! A whole process that makes one call, wherever the driver is.
 
+use std::env::join_paths;
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use cushim_dev::{nvidia, target_dir};
-use cushim_tests::{command, shim};
+use cushim_tests::{command, shim, stand_in};
 
 use super::calls::{DRIVER, client};
 use super::measure::{cost, instructions, medians, print_table, small_memory};
@@ -23,6 +24,7 @@ pub(crate) fn run() -> Result<()> {
     let direct = call.clone().link(directory.join("libcuda.so.1")).program();
     let linked = call.link(shim()).program();
     let on_path = ("LD_LIBRARY_PATH", directory.as_path());
+    let stand_in_first = join_paths([&stand_in().with_file_name(""), &directory])?;
     let case = |name, program: &PathBuf, variables: &[(&'static str, &Path)]| {
         let variables: Vec<_> =
             variables.iter().map(|&(it, value)| (it, value.to_owned())).collect();
@@ -33,6 +35,7 @@ pub(crate) fn run() -> Result<()> {
         case("shim, driver on the path", &linked, &[on_path]),
         case("the same, kernels off", &linked, &[on_path, ("CUDA_SHIM_KERNELS", "off".as_ref())]),
         case("shim, driver off the path", &linked, &[("CUDA_SHIM_DRIVER", &directory)]),
+        case("stand-in", &direct, &[("LD_LIBRARY_PATH", stand_in_first.as_ref())]),
         case("no driver", &linked, &[]),
         case(
             "no driver, 100,000 files on the path",
