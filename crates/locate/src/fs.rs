@@ -10,7 +10,7 @@ use rustix::fs::OFlags;
 use rustix::io::{Errno, Result, retry_on_intr};
 
 use crate::bytes::{number, until_nul};
-use crate::sys::{FileId, Status, link_target, lstat, open, read_entries, stat};
+use crate::sys::{FileId, Status, current_directory, link_target, lstat, open, read_entries, stat};
 
 /// The kernel's own limit on the symbolic links in one path.
 const MAX_LINKS: u32 = 40;
@@ -140,9 +140,8 @@ pub(crate) fn absolute(path: &[u8]) -> Cow<'_, [u8]> {
     if path.starts_with(b"/") {
         return path.into();
     }
-    let current = rustix::process::getcwd(Vec::new());
-    let current = current.as_ref().map_or(&b"."[..], |current| current.as_bytes());
-    join(current, path.strip_prefix(b"./").unwrap_or(path)).into()
+    let current = current_directory();
+    join(current.as_deref().unwrap_or(b"."), path.strip_prefix(b"./").unwrap_or(path)).into()
 }
 
 pub(crate) fn is_directory(path: &[u8]) -> bool {

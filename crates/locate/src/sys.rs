@@ -1,17 +1,19 @@
-//! System calls on files. They go straight to the kernel, and are those that the loader makes, which
-//! a sandbox has to allow.
+//! System calls on files. They are those that the loader makes, which a sandbox has to allow.
+//!
+//! A call that takes or gives a path goes through libc, where fakechroot and its kind translate it.
+//! A call on a descriptor goes straight to the kernel, because each import slows every start.
 //!
 //! A search makes dozens, mostly for files that are not there, so a path comes in parts and is put
 //! together on the stack.
 
 use alloc::vec::Vec;
 use core::arch::asm;
-use core::ffi::CStr;
+use core::ffi::{CStr, c_int};
 use core::mem::MaybeUninit;
-use core::ptr;
+use core::{ptr, slice};
 
-use rustix::fd::{AsRawFd, OwnedFd};
-use rustix::fs::{AtFlags, CWD, FileType, Mode, OFlags};
+use rustix::fd::{AsRawFd, FromRawFd, OwnedFd};
+use rustix::fs::{FileType, OFlags};
 use rustix::io::{Errno, Result, retry_on_intr};
 
 const PATH_MAX: usize = libc::PATH_MAX as usize;
@@ -26,7 +28,7 @@ impl FileId {
     }
 
     pub(crate) fn of_parts(path: &[&[u8]]) -> Option<FileId> {
-        Some(status(path, AtFlags::empty()).ok()?.id)
+        Some(status(path, 0).ok()?.id)
     }
 }
 
@@ -38,17 +40,23 @@ pub(crate) struct Status {
 
 /// Of the file that `path` leads to.
 pub(crate) fn stat(path: &[u8]) -> Result<Status> {
-    status(&[path], AtFlags::empty())
+    status(&[path], 0)
 }
 
 /// Of the link itself, if `path` is one.
 pub(crate) fn lstat(path: &[&[u8]]) -> Result<Status> {
-    status(path, AtFlags::SYMLINK_NOFOLLOW)
+    status(path, libc::AT_SYMLINK_NOFOLLOW)
 }
 
 #[inline(always)]
-fn status(path: &[&[u8]], flags: AtFlags) -> Result<Status> {
-    let stat = with_path(path, |path| rustix::fs::statat(CWD, path, flags))?;
+fn status(path: &[&[u8]], flags: c_int) -> Result<Status> {
+    let mut stat = MaybeUninit::uninit();
+    // SAFETY: the path is a C string, and a call that succeeds fills `stat`.
+    let stat = unsafe {
+        let out = stat.as_mut_ptr();
+        with_path(path, |path| checked(libc::fstatat(libc::AT_FDCWD, path.as_ptr(), out, flags)))?;
+        stat.assume_init_ref()
+    };
     Ok(Status {
         id: FileId(stat.st_dev, stat.st_ino),
         kind: FileType::from_raw_mode(stat.st_mode),
@@ -59,18 +67,39 @@ fn status(path: &[&[u8]], flags: AtFlags) -> Result<Status> {
 /// For reading. It neither blocks nor outlives an `exec`.
 pub(crate) fn open(path: &[u8], flags: OFlags) -> Result<OwnedFd> {
     let flags = flags | OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC;
-    with_path(&[path], |path| retry_on_intr(|| rustix::fs::openat(CWD, path, flags, Mode::empty())))
+    // SAFETY: the path is a C string, no flag calls for a mode, and the descriptor is new.
+    let open = |path: &CStr| unsafe {
+        checked(libc::open(path.as_ptr(), flags.bits().cast_signed()))
+            .map(|descriptor| OwnedFd::from_raw_fd(descriptor))
+    };
+    with_path(&[path], |path| retry_on_intr(|| open(path)))
 }
 
 /// Not inlined, so that its buffers are not on the stack once for each link of a chain.
 #[inline(never)]
 pub(crate) fn link_target(path: &[u8]) -> Result<Option<Vec<u8>>> {
-    let mut buffer = [MaybeUninit::uninit(); PATH_MAX];
-    with_path(&[path], |path| match rustix::fs::readlinkat_raw(CWD, path, &mut buffer) {
-        Ok((target, _)) => Ok(Some(target.to_vec())),
+    let mut buffer = [MaybeUninit::<u8>::uninit(); PATH_MAX];
+    let start = buffer.as_mut_ptr();
+    // SAFETY: the path is a C string, and the buffer has that room.
+    let read = |path: &CStr| unsafe { libc::readlink(path.as_ptr(), start.cast(), PATH_MAX) };
+    match with_path(&[path], |path| checked(read(path))) {
+        // SAFETY: the call has filled that many bytes.
+        Ok(size) => {
+            Ok(Some(unsafe { slice::from_raw_parts(start.cast(), size as usize) }.to_vec()))
+        }
         Err(Errno::INVAL) => Ok(None),
         Err(error) => Err(error),
-    })
+    }
+}
+
+#[inline(never)]
+pub(crate) fn current_directory() -> Option<Vec<u8>> {
+    let mut buffer = [MaybeUninit::<u8>::uninit(); PATH_MAX];
+    // SAFETY: the buffer has that room, and a call that succeeds gives a C string in it.
+    unsafe {
+        let path = libc::getcwd(buffer.as_mut_ptr().cast(), PATH_MAX);
+        (!path.is_null()).then(|| CStr::from_ptr(path).to_bytes().to_vec())
+    }
 }
 
 /// Fills `block` with the next entries of a directory, as `getdents64` gives them. It is left empty at
@@ -92,6 +121,17 @@ pub(crate) fn read_entries(directory: &OwnedFd, block: &mut Vec<u8>) {
             in("x1") start, in("x2") room, options(nostack));
         block.set_len(size.try_into().unwrap_or(0));
     }
+}
+
+/// For the result of a libc function that fails with -1 and sets `errno`.
+fn checked<T: From<i8> + PartialEq>(result: T) -> Result<T> {
+    if result != T::from(-1) {
+        return Ok(result);
+    }
+    // SAFETY: libc gives the address of this thread's `errno`.
+    let errno = unsafe { *libc::__errno_location() };
+    // rustix panics outside the kernel's range, to which an interposed function need not keep.
+    Err(Errno::from_raw_os_error(errno.clamp(1, 4095)))
 }
 
 #[inline(always)]
