@@ -82,14 +82,12 @@ pub(crate) fn link_target(path: &[u8]) -> Result<Option<Vec<u8>>> {
     let start = buffer.as_mut_ptr();
     // SAFETY: the path is a C string, and the buffer has that room.
     let read = |path: &CStr| unsafe { libc::readlink(path.as_ptr(), start.cast(), PATH_MAX) };
-    match with_path(&[path], |path| checked(read(path))) {
-        // SAFETY: the call has filled that many bytes.
-        Ok(size) => {
-            Ok(Some(unsafe { slice::from_raw_parts(start.cast(), size as usize) }.to_vec()))
-        }
-        Err(Errno::INVAL) => Ok(None),
-        Err(error) => Err(error),
-    }
+    let size = match with_path(&[path], |path| checked(read(path))) {
+        Err(Errno::INVAL) => return Ok(None),
+        size => size?.cast_unsigned(),
+    };
+    // SAFETY: the call has filled that many bytes.
+    Ok(Some(unsafe { slice::from_raw_parts(start.cast(), size) }.to_vec()))
 }
 
 #[inline(never)]
