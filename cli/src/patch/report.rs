@@ -9,7 +9,7 @@ use cushim_inspect::text::printable;
 use cushim_inspect::walk::Found;
 use cushim_patch::{Change, Verdict};
 
-use crate::Outcome;
+use crate::outcome::{Outcome, complain};
 
 pub(super) fn print(files: &[(Found, Verdict)], dry_run: bool) -> Result<Outcome> {
     let (mut changed, mut unchanged, mut skipped, mut failed) = (0, 0, 0, 0);
@@ -25,7 +25,7 @@ pub(super) fn print(files: &[(Found, Verdict)], dry_run: bool) -> Result<Outcome
             }
             Verdict::Failed(error) => {
                 failed += 1;
-                _ = writeln!(io::stderr(), "error: {}: {error:#}", path());
+                complain(format_args!("error: {}: {error:#}", path()));
             }
         }
     }
@@ -44,7 +44,7 @@ pub(super) fn print(files: &[(Found, Verdict)], dry_run: bool) -> Result<Outcome
 }
 
 pub(super) fn warn(message: &str) {
-    _ = writeln!(io::stderr(), "warning: {message}");
+    complain(format_args!("warning: {message}"));
 }
 
 fn print_files(out: &mut impl Write, files: &[(Found, Verdict)], verb: &str) -> io::Result<()> {
