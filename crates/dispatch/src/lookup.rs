@@ -5,7 +5,6 @@
 //! that this cannot answer for.
 
 use core::ffi::{CStr, c_void};
-use core::ops::ControlFlow;
 use core::ptr::NonNull;
 use core::slice;
 
@@ -97,15 +96,8 @@ fn is_of_glibc(name: &CStr) -> bool {
 
 /// Whether `address` is in the library that this code is in.
 fn is_ours(address: Address) -> bool {
-    let found = objects::each(|object| {
-        let holds = |address: Address| object.segment_of(address.addr()).is_some();
-        if holds(address) && holds(is_ours as Address) {
-            ControlFlow::Break(())
-        } else {
-            ControlFlow::Continue(())
-        }
-    });
-    found.is_break()
+    let here = (is_ours as Address).addr();
+    objects::holder_of(address.addr(), |object| object.segment_of(here).is_some()) == Some(true)
 }
 
 impl HashTable {

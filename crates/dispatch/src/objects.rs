@@ -17,7 +17,7 @@ pub struct Object<'a>(&'a libc::dl_phdr_info);
 ///
 /// It must not allocate. The loader holds a lock here that `fork` does not reset, and a thread that
 /// waits for `malloc` while another forks would leave it held in the child.
-pub fn each<F: FnMut(Object<'_>) -> ControlFlow<()>>(mut visit: F) -> ControlFlow<()> {
+pub fn each<F: FnMut(Object<'_>) -> ControlFlow<()>>(mut visit: F) {
     unsafe extern "C" fn call<F: FnMut(Object<'_>) -> ControlFlow<()>>(
         info: *mut libc::dl_phdr_info,
         _: usize,
@@ -29,10 +29,18 @@ pub fn each<F: FnMut(Object<'_>) -> ControlFlow<()>>(mut visit: F) -> ControlFlo
         visit(object).is_break().into()
     }
     // SAFETY: `call` takes its last argument for what is passed here.
-    match unsafe { libc::dl_iterate_phdr(Some(call::<F>), (&raw mut visit).cast()) } {
-        0 => ControlFlow::Continue(()),
-        _ => ControlFlow::Break(()),
-    }
+    unsafe { libc::dl_iterate_phdr(Some(call::<F>), (&raw mut visit).cast()) };
+}
+
+/// What `ask` says of the object that holds `address`, if one does. As for [`each`], it must not
+/// allocate.
+pub fn holder_of<T>(address: usize, ask: impl Fn(Object<'_>) -> T) -> Option<T> {
+    let mut answer = None;
+    each(|object| {
+        answer = object.segment_of(address).map(|_| ask(object));
+        if answer.is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+    });
+    answer
 }
 
 impl<'a> Object<'a> {

@@ -42,7 +42,7 @@ impl Objects {
     fn scan_from(program: Option<Handle>) -> Objects {
         let driver = Vec::with_capacity(libc::PATH_MAX as usize);
         let mut found = Objects { driver, program, dependent: None, plain: None };
-        _ = objects::each(|object| {
+        objects::each(|object| {
             let Some(dynamic) = object.dynamic() else { return ControlFlow::Continue(()) };
             if found.program.is_none() && object.path().is_empty() {
                 found.program = dynamic.first_link_map().map(NonNull::cast);
@@ -98,7 +98,7 @@ impl Objects {
             return Some(work());
         }
         let mut result = None;
-        _ = objects::each(|object| {
+        objects::each(|object| {
             if self.find_loaded(object, |map| ptr::addr_eq(map, handle.as_ptr())).is_some() {
                 result = Some(work());
             }

@@ -4,7 +4,6 @@
 //! told. So it is told the truth, unless the cap is of an older major version, which it refuses.
 
 use core::ffi::{c_char, c_int};
-use core::ops::ControlFlow;
 use core::sync::atomic::{AtomicBool, Ordering};
 
 use cushim_dispatch::{Address, objects};
@@ -63,13 +62,7 @@ pub(crate) fn note_query(name: *const c_char, version: ApiVersion) {
 /// Whether `string` is in an object that holds cudart. That aligns its thread-local data to a page,
 /// which little else does.
 fn is_in_cudart(string: *const c_char) -> bool {
-    let found = objects::each(|object| {
-        let is_cudart = || object.segments(libc::PT_TLS).any(|segment| segment.p_align >= 4096);
-        if object.segment_of(string.addr()).is_some() && is_cudart() {
-            ControlFlow::Break(())
-        } else {
-            ControlFlow::Continue(())
-        }
-    });
-    found.is_break()
+    let is_sign = |segment: &libc::Elf64_Phdr| segment.p_align >= 4096;
+    objects::holder_of(string.addr(), |object| object.segments(libc::PT_TLS).any(is_sign))
+        == Some(true)
 }

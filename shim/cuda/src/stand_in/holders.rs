@@ -48,7 +48,7 @@ impl Survey {
     pub(super) fn of_objects_after(seen: u64) -> Survey {
         let mut survey = Survey::default();
         let mut count: u64 = 0;
-        _ = objects::each(|object| {
+        objects::each(|object| {
             survey.loads = object.loads();
             count += 1;
             if survey.loads == seen { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
@@ -91,7 +91,7 @@ impl Survey {
 
 fn each_from(first: u64, mut visit: impl FnMut(Object<'_>)) {
     let mut position = 0;
-    _ = objects::each(|object| {
+    objects::each(|object| {
         if position >= first {
             visit(object);
         }

@@ -6,7 +6,6 @@
 //! as Triton's launchers are, sees no version and so depends on none.
 
 use core::ffi::{CStr, c_char, c_int, c_void};
-use core::ops::ControlFlow;
 use core::sync::atomic::{AtomicU16, Ordering};
 
 use cushim_dispatch::gnu_hash;
@@ -37,15 +36,7 @@ impl Visibility {
     ///
     /// No other `Visibility` is alive.
     pub(super) unsafe fn open() -> Option<Visibility> {
-        let mut opened = None;
-        _ = objects::each(|object| {
-            if object.segment_of(Self::of as *const () as usize).is_none() {
-                return ControlFlow::Continue(());
-            }
-            opened = Self::of(object);
-            ControlFlow::Break(())
-        });
-        opened
+        objects::holder_of(Self::of as *const () as usize, Self::of)?
     }
 
     /// `object` is the stand-in, which is never unloaded.
