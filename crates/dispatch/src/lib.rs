@@ -15,6 +15,8 @@ extern crate alloc;
 
 mod address;
 mod arch;
+#[doc(hidden)]
+pub mod builtins;
 mod errno;
 mod front;
 pub mod gnu_hash;

@@ -20,7 +20,7 @@ type Block = u128;
 const ARENA_BLOCKS: usize = 2048;
 
 /// Anything larger goes to `malloc`, so that it is given back.
-const MAX_ARENA_BYTES: usize = 4096;
+const MAX_ARENA_BYTES: usize = 8192;
 
 static ARENA: Arena =
     Arena { blocks: UnsafeCell::new([0; ARENA_BLOCKS]), used: AtomicUsize::new(0) };
@@ -112,16 +112,7 @@ macro_rules! runtime {
                 ".popsection",
             );
 
-            // Each import takes the loader some 800 instructions, and `memmove` is a `memcpy` too.
-            core::arch::global_asm!(
-                ".pushsection .text.cushim_memcpy, \"ax\"",
-                ".balign 4",
-                ".weak memcpy",
-                ".hidden memcpy",
-                "memcpy:",
-                $crate::jump_to_import!("memmove"),
-                ".popsection",
-            );
+            $crate::builtins!();
         }
     };
 }

@@ -11,6 +11,14 @@ macro_rules! trap {
 
 #[doc(hidden)]
 #[macro_export]
+macro_rules! jump {
+    () => {
+        "bti c\nb {}"
+    };
+}
+
+#[doc(hidden)]
+#[macro_export]
 macro_rules! jump_to_import {
     ($function:literal) => {
         concat!("bti c\nb ", $function)

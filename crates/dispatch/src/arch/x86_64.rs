@@ -10,6 +10,14 @@ macro_rules! trap {
 
 #[doc(hidden)]
 #[macro_export]
+macro_rules! jump {
+    () => {
+        "endbr64\njmp {}"
+    };
+}
+
+#[doc(hidden)]
+#[macro_export]
 macro_rules! jump_to_import {
     ($function:literal) => {
         concat!("endbr64\njmp qword ptr [rip + ", $function, "@GOTPCREL]")
