@@ -76,7 +76,7 @@ fn write_variant(out: &mut impl Write, symbol: Symbol, tables: &[Table]) -> Resu
 
     let legacy = symbol.in_mode(cushim_abi::Stream::Legacy);
     let reason = NOT_ADAPTED.iter().find(|it| it.0 == legacy).map_or("", |it| it.1);
-    let (refuses, note) = Adapter::of(symbol).map_or(("", ""), |it| (it.refuses, it.note));
+    let (refuses, note) = Adapter::of(symbol).map_or(("", ""), |it| (it.refuses(), it.note()));
     write_remarks(out, refuses, note, reason)
 }
 

@@ -86,7 +86,8 @@ fn cuda_tables() -> String {
     )
 }
 
-fn row(&Adapter { symbol, through, optional, refuses, note, proof }: &Adapter) -> String {
+fn row(adapter @ &Adapter { symbol, through, optional, proof }: &Adapter) -> String {
+    let (refuses, note) = (adapter.refuses(), adapter.note());
     let twin = if symbol.in_mode(Stream::PerThread) == symbol { "" } else { " †" };
     let through: Vec<_> = through.iter().map(|it| format!("`{it}`")).collect();
     let optional: Vec<_> = optional.iter().map(|symbol| format!("`{symbol}`")).collect();

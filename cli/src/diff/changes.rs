@@ -187,7 +187,7 @@ fn add_fields(members: &mut BTreeMap<String, Member>, outer: &str, fields: &[Fie
 impl Variant {
     fn of(entry: &EntryPoint) -> Variant {
         let of_cuda =
-            |symbol| Some((cushim_abi::oldest_driver(symbol), Adapter::of(symbol)?.refuses));
+            |symbol| Some((cushim_abi::oldest_driver(symbol), Adapter::of(symbol)?.refuses()));
         let of_nvml =
             |symbol: nvml::Symbol| Some((nvml::oldest_driver(symbol), symbol.adapter()?.refuses));
         let adapter = Symbol::named(&entry.symbol).and_then(of_cuda);

@@ -6,7 +6,7 @@ use crate::Symbol as S;
 use crate::calls::Calls;
 
 /// An entry point that the library can perform through older ones.
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Adapter {
     /// The legacy-stream symbol. Its per-thread twin, if it has one, is adapted likewise.
     pub symbol: Symbol,
@@ -14,11 +14,14 @@ pub struct Adapter {
     pub through: Calls,
     /// What it calls only for some arguments. On a driver that lacks the call, those are refused.
     pub optional: Calls,
-    /// The arguments that it answers with `CUDA_ERROR_NOT_SUPPORTED`, in words; empty if none.
-    pub refuses: &'static str,
-    /// What a caller should know of its results, in words; empty if nothing.
-    pub note: &'static str,
     pub proof: Proof,
+}
+
+/// An adapter, and what is said of it.
+struct Row {
+    adapter: Adapter,
+    refuses: &'static str,
+    note: &'static str,
 }
 
 /// How an adapter was shown to do what the entry point does.
@@ -37,7 +40,18 @@ const FUNCTION_AND_CONTEXT: &str = "a kernel node that names both a function and
 const OTHER_MEMORY: &str = "memory that `cuMemCreate` did not place on the named device";
 const OTHER_POOLS: &str = "any pool but a device's pinned one";
 
-pub static ADAPTERS: &[Adapter] = &[
+/// Without their words they hold no pointer, for the loader to relocate at each start.
+pub static ADAPTERS: &[Adapter] = &{
+    let mut adapters = [ROWS[0].adapter; ROWS.len()];
+    let mut index = 0;
+    while index < ROWS.len() {
+        adapters[index] = ROWS[index].adapter;
+        index += 1;
+    }
+    adapters
+};
+
+static ROWS: &[Row] = &[
     // Contexts.
     adapt(S::cuCtxCreate_v3, &[S::cuCtxCreate_v2])
         .sometimes(&[S::cuCtxGetCurrent])
@@ -232,31 +246,47 @@ pub static NOT_ADAPTED: &[(Symbol, &str)] = &[
     (S::cuStreamWriteValue64_v2, MEMORY_OPERATIONS),
 ];
 
-const fn adapt(symbol: Symbol, through: &[Symbol]) -> Adapter {
-    let (through, optional) = (Calls::of(through), Calls::of(&[]));
-    Adapter { symbol, through, optional, refuses: "", note: "", proof: Proof::Gpu }
-}
-
 impl Adapter {
     /// Every entry point that it may call, as legacy-stream symbols.
     pub fn calls(&self) -> impl Iterator<Item = Symbol> + use<> {
         self.through.iter().chain(self.optional.iter())
     }
 
-    const fn sometimes(self, optional: &[Symbol]) -> Adapter {
-        Adapter { optional: Calls::of(optional), ..self }
+    /// The arguments that it answers with `CUDA_ERROR_NOT_SUPPORTED`, in words; empty if none.
+    pub fn refuses(&self) -> &'static str {
+        self.row().map_or("", |row| row.refuses)
     }
 
-    const fn refusing(self, refuses: &'static str) -> Adapter {
-        Adapter { refuses, ..self }
+    /// What a caller should know of its results, in words; empty if nothing.
+    pub fn note(&self) -> &'static str {
+        self.row().map_or("", |row| row.note)
     }
 
-    const fn noting(self, note: &'static str) -> Adapter {
-        Adapter { note, ..self }
+    fn row(&self) -> Option<&'static Row> {
+        ROWS.iter().find(|row| row.adapter.symbol == self.symbol)
+    }
+}
+
+const fn adapt(symbol: Symbol, through: &[Symbol]) -> Row {
+    let (through, optional) = (Calls::of(through), Calls::of(&[]));
+    Row { adapter: Adapter { symbol, through, optional, proof: Proof::Gpu }, refuses: "", note: "" }
+}
+
+impl Row {
+    const fn sometimes(self, optional: &[Symbol]) -> Row {
+        Row { adapter: Adapter { optional: Calls::of(optional), ..self.adapter }, ..self }
     }
 
-    const fn simulated(self) -> Adapter {
-        Adapter { proof: Proof::Simulation, ..self }
+    const fn refusing(self, refuses: &'static str) -> Row {
+        Row { refuses, ..self }
+    }
+
+    const fn noting(self, note: &'static str) -> Row {
+        Row { note, ..self }
+    }
+
+    const fn simulated(self) -> Row {
+        Row { adapter: Adapter { proof: Proof::Simulation, ..self.adapter }, ..self }
     }
 }
 

@@ -23,7 +23,7 @@ pub(super) fn findings(subject: &Subject, driver: Driver) -> Vec<Finding> {
     let cuda = subject.uses.required().filter_map(|symbol| {
         let refuses = match route(symbol, driver) {
             Route::Native => return None,
-            Route::Adapted(adapter) => Some(adapter.refuses),
+            Route::Adapted(adapter) => Some(adapter.refuses()),
             Route::Unavailable => None,
         };
         let (introduced, with_shim) = (symbol.introduced(), cushim_abi::oldest_driver(symbol));
