@@ -7,11 +7,13 @@
 use core::ffi::{CStr, c_void};
 use core::ptr::NonNull;
 use core::slice;
+use core::sync::atomic::{AtomicBool, Ordering};
 
 use libc::Elf64_Sym;
 
 use crate::link_map::{
-    DT_AUXILIARY, DT_FILTER, DT_GNU_HASH, DT_STRSZ, DT_STRTAB, DT_SYMTAB, DT_VERSYM, LinkMap,
+    DT_AUXILIARY, DT_FILTER, DT_GNU_HASH, DT_STRSZ, DT_STRTAB, DT_SYMTAB, DT_VERSYM, Dynamic,
+    LinkMap,
 };
 use crate::{Address, gnu_hash, keeping_errno, objects};
 
@@ -31,8 +33,8 @@ struct HashTable {
     symbols: *const Elf64_Sym,
     strings: &'static [u8],
     versions: Option<*const u16>,
-    /// Whether a name that is not here is not in a dependency either.
-    is_complete: bool,
+    dynamic: Dynamic<'static>,
+    is_known_to_be_complete: AtomicBool,
 }
 
 // SAFETY: the pointers are to tables that nobody writes to, and the loader takes a handle from any
@@ -64,7 +66,7 @@ impl Exports {
                 Some(symbol) if symbol.st_info & 0xf == STT_FUNC => {
                     return Some(table.bias.wrapping_add(symbol.st_value as usize) as Address);
                 }
-                None if table.is_complete => return None,
+                None if table.is_complete() => return None,
                 _ => {}
             }
         }
@@ -124,8 +126,18 @@ impl HashTable {
             // SAFETY: it is the table of strings of a library that stays loaded.
             strings: unsafe { slice::from_raw_parts(strings?, strings_size?) },
             versions,
-            is_complete: dynamic.needed().all(is_of_glibc),
+            dynamic,
+            is_known_to_be_complete: AtomicBool::new(false),
         })
+    }
+
+    /// Whether a name that is not here is not in a dependency either.
+    fn is_complete(&self) -> bool {
+        let is_known = &self.is_known_to_be_complete;
+        if !is_known.load(Ordering::Relaxed) && self.dynamic.needed().all(is_of_glibc) {
+            is_known.store(true, Ordering::Relaxed);
+        }
+        is_known.load(Ordering::Relaxed)
     }
 
     /// The definition that `dlsym` would take: the default version, if there are several.

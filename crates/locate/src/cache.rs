@@ -120,11 +120,14 @@ impl Stem {
     fn order(&self, key: &[u8]) -> Ordering {
         let key = head(key);
         let same = (key ^ self.letters).trailing_zeros() as usize / 8;
-        let rank = |letters: u128| {
-            let byte = letters.to_le_bytes().get(same).copied().unwrap_or_default();
-            (byte.is_ascii_digit(), byte as c_char)
-        };
-        if same >= self.length { Ordering::Equal } else { rank(key).cmp(&rank(self.letters)) }
+        if same >= self.length {
+            return Ordering::Equal;
+        }
+        let letter = |name: u128| name.to_le_bytes().get(same % 16).copied().unwrap_or_default();
+        match letter(key) {
+            b'0'..=b'9' => Ordering::Greater,
+            theirs => (theirs as c_char).cmp(&(letter(self.letters) as c_char)),
+        }
     }
 }
 

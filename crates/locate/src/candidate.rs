@@ -5,15 +5,16 @@ use core::cell::OnceCell;
 use core::fmt;
 
 use cushim_version::{ApiVersion, DriverRelease};
+use rustix::io::Errno;
 
 use crate::fit::Fit;
 use crate::flaw::Flaw;
 use crate::fs;
 use crate::host::Host;
-use crate::library_file::{own_dependencies, release_of, with_library};
+use crate::library_file::{own_dependencies, release_of, with_library, with_library_as};
 use crate::note::Note;
 use crate::places::Source;
-use crate::sys::FileId;
+use crate::sys::{FileId, Status};
 
 #[derive(Debug)]
 pub struct Candidate {
@@ -39,8 +40,12 @@ pub struct Driver {
 }
 
 impl Driver {
-    pub(crate) fn inspect(host: &Host, path: &[u8]) -> Result<Driver, Flaw> {
-        let (needed, has_search_path) = with_library(path, |library| {
+    pub(crate) fn inspect(
+        host: &Host,
+        path: &[u8],
+        status: Result<Status, Errno>,
+    ) -> Result<Driver, Flaw> {
+        let (needed, has_search_path) = with_library_as(path, status, |library| {
             library.identify()?;
             Ok((own_dependencies(library), library.has_search_path()))
         })?;

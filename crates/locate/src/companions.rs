@@ -298,8 +298,8 @@ impl<'a> Finder<'a> {
         self.file_beside(file).map(|(path, id)| Companion { name, path, id })
     }
 
-    fn file_beside(&self, [stem, suffix]: [&[u8]; 2]) -> Option<(Vec<u8>, FileId)> {
-        let within = |directory| self.host.root.file(&[directory, b"/", stem, suffix]);
+    fn file_beside(&self, name: [&[u8]; 2]) -> Option<(Vec<u8>, FileId)> {
+        let within = |directory| self.host.root.file_in(directory, name);
         within(self.directory?).or_else(|| within(self.linked_from?))
     }
 
@@ -341,11 +341,12 @@ fn find_by_loader<'a>(
 ) -> Option<(Cow<'a, [u8]>, FileId)> {
     let existing = |path: Cow<'a, [u8]>| FileId::of(&path).map(|id| (path, id));
     let within = |directory: &[u8]| {
-        let id = FileId::of_parts(&[directory, b"/", name])?;
+        let id = FileId::within(directory, name, b"")?;
         Some((fs::join(directory, name).into(), id))
     };
     let cached = || {
-        let path = search.has_cache().then(|| host.loaders_cache().lookup(name).next())??;
+        let path =
+            search.has_cache(&host.objects).then(|| host.loaders_cache().lookup(name).next())??;
         existing(path.into())
     };
     (search.directories.iter().find_map(|directory| within(directory)))

@@ -3,6 +3,7 @@
 //! Section headers play no part, and only the few hundred bytes that matter are fetched.
 
 use alloc::borrow::Cow;
+use core::ffi::CStr;
 
 use cushim_dispatch::gnu_hash;
 use cushim_dispatch::link_map::{
@@ -65,8 +66,9 @@ struct Tags {
     hash: Option<u64>,
     soname: Option<u64>,
     has_search_path: bool,
-    /// Whether it has a dependency or a relocation.
-    reaches_out: bool,
+    has_relocations: bool,
+    /// How many entries there are up to the last `DT_NEEDED`.
+    needed_end: usize,
 }
 
 struct Segment {
@@ -74,6 +76,18 @@ struct Segment {
     address: u64,
     size: u64,
     align: u64,
+}
+
+/// A symbol's name with its NUL, and its GNU hash.
+struct Name {
+    name: &'static [u8],
+    hash: u32,
+}
+
+impl Name {
+    const fn new(name: &'static CStr) -> Name {
+        Name { name: name.to_bytes_with_nul(), hash: gnu_hash::hash(name.to_bytes()) }
+    }
 }
 
 impl<'a> Library<'a> {
@@ -114,7 +128,7 @@ impl<'a> Library<'a> {
         let bias = image.bias();
         let unbiased = |value: u64| value.checked_sub(bias).unwrap_or(value);
         let tags = &mut library.tags;
-        for (tag, value) in entries(&library.dynamic) {
+        for (index, (tag, value)) in entries(&library.dynamic).enumerate() {
             match tag {
                 DT_STRTAB => tags.strings = unbiased(value),
                 DT_SYMTAB => tags.symbols = unbiased(value),
@@ -122,7 +136,8 @@ impl<'a> Library<'a> {
                 DT_HASH => tags.hash = Some(unbiased(value)),
                 DT_SONAME => tags.soname = Some(value),
                 DT_RPATH | DT_RUNPATH => tags.has_search_path = true,
-                DT_NEEDED | DT_RELA | DT_JMPREL => tags.reaches_out = true,
+                DT_RELA | DT_JMPREL => tags.has_relocations = true,
+                DT_NEEDED => tags.needed_end = index + 1,
                 _ => {}
             }
         }
@@ -132,14 +147,14 @@ impl<'a> Library<'a> {
     /// Whether this is a driver, whoever made it and whatever it is called.
     pub fn identify(&self) -> Result<(), Flaw> {
         let table = self.hash_table();
-        if self.export(&table, b"cushim_abi_version\0").is_some() {
+        if self.export(&table, const { Name::new(c"cushim_abi_version") }).is_some() {
             return Err(Flaw::Shim);
         }
-        let Some(init) = self.export(&table, b"cuInit\0") else {
+        let Some(init) = self.export(&table, const { Name::new(c"cuInit") }) else {
             return if self.is_facade() { Ok(()) } else { Err(Flaw::NotADriver) };
         };
         // The toolkit's stub can call nothing. One that was rebuilt still gives itself away.
-        let is_stub = !self.tags.reaches_out
+        let is_stub = (self.tags.needed_end == 0 && !self.tags.has_relocations)
             || self
                 .read(init, 32)
                 .is_some_and(|code| is_stub_code(&code, cfg!(target_arch = "aarch64")));
@@ -179,7 +194,8 @@ impl<'a> Library<'a> {
     pub fn each_needed(&self, mut visit: impl FnMut(&[u8])) {
         // A linker puts them side by side, so one read serves for all.
         let (mut start, mut strings) = (0, Cow::<[u8]>::default());
-        for (_, offset) in entries(&self.dynamic).filter(|&(tag, _)| tag == DT_NEEDED) {
+        let entries = entries(&self.dynamic).take(self.tags.needed_end);
+        for (_, offset) in entries.filter(|&(tag, _)| tag == DT_NEEDED) {
             if strings.is_empty() || offset.checked_sub(start).is_none_or(|it| it > MAX_NAME as u64)
             {
                 (start, strings) = (offset, self.string(offset, 2 * MAX_NAME).unwrap_or_default());
@@ -212,24 +228,23 @@ impl<'a> Library<'a> {
         self.tags.gnu_hash.and_then(|table| self.read(table, HASH_TABLE_START)).unwrap_or_default()
     }
 
-    /// The address of the symbol that it defines as `name`, which ends in a NUL.
-    fn export(&self, hash_table: &[u8], name: &[u8]) -> Option<u64> {
+    /// The address of the symbol that it defines by that name.
+    fn export(&self, hash_table: &[u8], Name { name, hash }: Name) -> Option<u64> {
         let defines = |index: u32| {
             let at = self.tags.symbols.checked_add(u64::from(index) * SYMBOL_SIZE)?;
             let symbol = self.read(at, SYMBOL_SIZE as usize)?;
             let found = self.string(u32::from_le_bytes(number(&symbol, 0)?).into(), name.len())?;
             (*found == *name && number(&symbol, 6)? != [0, 0]).then(|| word(&symbol, 8))
         };
-        let name = name.split_last()?.1;
         if let Some(table) = self.tags.gnu_hash {
             let word = |position: u64| match number(hash_table, position as usize * 4) {
                 Some(bytes) => Some(u32::from_le_bytes(bytes)),
                 None => self.element(table, position),
             };
-            return gnu_hash::find(name, word, defines);
+            return gnu_hash::find_hashed(hash, word, defines);
         }
         let table = self.tags.hash?;
-        let hash = name.iter().fold(0_u32, |hash, &letter| {
+        let hash = name.split_last()?.1.iter().fold(0_u32, |hash, &letter| {
             let hash = (hash << 4).wrapping_add(letter.into());
             (hash ^ ((hash & 0xf000_0000) >> 24)) & 0x0fff_ffff
         });

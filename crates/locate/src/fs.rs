@@ -10,14 +10,16 @@ use rustix::fs::OFlags;
 use rustix::io::{Errno, Result, retry_on_intr};
 
 use crate::bytes::{number, until_nul};
-use crate::sys::{FileId, Status, current_directory, link_target, lstat, open, read_entries, stat};
+use crate::sys::{
+    FileId, Status, current_directory, has_entry, link_target, open, read_entries, stat,
+};
 
 /// The kernel's own limit on the symbolic links in one path.
 const MAX_LINKS: u32 = 40;
 /// How much of a directory is read, at some 700 entries a block, and how many names are kept.
 const MAX_DIRECTORY_BLOCKS: usize = 8;
 const MAX_MATCHES: usize = 64;
-const SMALL_READ: usize = 4096;
+const SMALL_READ: usize = 8192;
 
 /// The directory that stands for `/`, with no symbolic link in it. Empty for `/` itself.
 #[derive(Debug, Default)]
@@ -40,20 +42,24 @@ impl Root {
         }
     }
 
-    /// How to [reach](Self::reach) `name` in `directory`, unless there is surely no such entry.
-    #[inline]
-    pub(crate) fn entry_in(&self, directory: &[u8], name: &[u8]) -> Option<Vec<u8>> {
-        let is_absent = self.0.is_empty() && lstat(&[directory, b"/", name]).is_err();
-        (!is_absent).then(|| self.reach(join(directory, name)))
+    /// A quick way to rule out an entry `name` in `directory`. Below a root there is none.
+    #[inline(always)]
+    pub(crate) fn may_have(&self, directory: &[u8], name: &[u8]) -> bool {
+        !self.0.is_empty() || has_entry(directory, name)
     }
 
-    /// How to [reach](Self::reach) the file whose path is these parts, if there is one.
-    #[inline]
-    pub(crate) fn file(&self, parts: &[&[u8]]) -> Option<(Vec<u8>, FileId)> {
+    /// How to [reach](Self::reach) the file in `directory` whose name is those two parts, if there is one.
+    #[inline(always)]
+    pub(crate) fn file_in(
+        &self,
+        directory: &[u8],
+        [stem, suffix]: [&[u8]; 2],
+    ) -> Option<(Vec<u8>, FileId)> {
+        let path = || concat(&[directory, b"/", stem, suffix]);
         if self.0.is_empty() {
-            return FileId::of_parts(parts).map(|id| (concat(parts), id));
+            return FileId::within(directory, stem, suffix).map(|id| (path(), id));
         }
-        let path = self.reach(parts.concat());
+        let path = self.reach(path());
         FileId::of(&path).map(|id| (path, id))
     }
 
@@ -157,7 +163,11 @@ pub struct File {
 impl File {
     /// `None` for any other kind of file, which is not even opened: that can block or act.
     pub fn open(path: &[u8]) -> Result<Option<File>> {
-        let Status { kind, size, .. } = stat(path)?;
+        File::open_as(path, stat(path)?)
+    }
+
+    /// The same, for one who has the file's status already.
+    pub(crate) fn open_as(path: &[u8], Status { kind, size, .. }: Status) -> Result<Option<File>> {
         if !kind.is_file() {
             return Ok(None);
         }

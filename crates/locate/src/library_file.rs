@@ -10,7 +10,7 @@ use crate::elf::Library;
 use crate::flaw::Flaw;
 use crate::fs::{self, File};
 use crate::libraries::{NVML_STUB_WARNING, is_shim_soname};
-use crate::sys;
+use crate::sys::{self, Status};
 use crate::tokens::has_token;
 
 /// How many dependencies are followed, of one library and in all.
@@ -21,8 +21,18 @@ pub(crate) fn with_library<T>(
     path: &[u8],
     read: impl FnOnce(&Library<'_>) -> Result<T, Flaw>,
 ) -> Result<T, Flaw> {
-    let file = File::open(path).map_err(|error| match error {
-        Errno::NOENT | Errno::NOTDIR | Errno::LOOP if sys::lstat(&[path]).is_ok() => Flaw::Dangling,
+    with_library_as(path, sys::stat(path), read)
+}
+
+/// The same, for one who has asked for the file's status already.
+pub(crate) fn with_library_as<T>(
+    path: &[u8],
+    status: Result<Status, Errno>,
+    read: impl FnOnce(&Library<'_>) -> Result<T, Flaw>,
+) -> Result<T, Flaw> {
+    let file = status.and_then(|status| File::open_as(path, status));
+    let file = file.map_err(|error| match error {
+        Errno::NOENT | Errno::NOTDIR | Errno::LOOP if sys::lstat(path).is_ok() => Flaw::Dangling,
         Errno::NOENT | Errno::NOTDIR => Flaw::Missing,
         _ => Flaw::Unreadable(error.raw_os_error()),
     })?;

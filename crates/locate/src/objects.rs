@@ -26,6 +26,8 @@ pub(crate) struct Objects {
     /// The first object that has no search path of its own. The loader is one, so this was there
     /// from the start, and stays.
     pub(crate) plain: Option<Handle>,
+    /// Whether the kernel started the loader for the program, and nobody ran it as a command.
+    pub(crate) has_interpreter: bool,
 }
 
 impl Objects {
@@ -41,13 +43,22 @@ impl Objects {
 
     fn scan_from(program: Option<Handle>) -> Objects {
         let driver = Vec::with_capacity(libc::PATH_MAX as usize);
-        let mut found = Objects { driver, program, dependent: None, plain: None };
+        let mut found =
+            Objects { driver, program, dependent: None, plain: None, has_interpreter: false };
+        let mut interpreter = None;
         objects::each(|object| {
             let Some(dynamic) = object.dynamic() else { return ControlFlow::Continue(()) };
-            if found.program.is_none() && object.path().is_empty() {
-                found.program = dynamic.first_link_map().map(NonNull::cast);
+            let path = object.path();
+            if !path.is_empty() {
+                // An interpreter goes by the program's own string, and a command by `argv[0]`.
+                found.has_interpreter |= interpreter == Some(path.as_ptr().addr());
+                found.note_driver(object, path, dynamic);
+            } else if interpreter.is_none() {
+                found.program =
+                    found.program.or_else(|| dynamic.first_link_map().map(NonNull::cast));
+                interpreter =
+                    object.segments(libc::PT_INTERP).next().map(|it| object.range(it).start);
             }
-            found.note_driver(object, dynamic);
             found.note_search_path(object, dynamic);
             ControlFlow::Continue(())
         });
@@ -60,8 +71,7 @@ impl Objects {
     }
 
     /// It may not allocate, so the path goes into the room that is there.
-    fn note_driver(&mut self, object: Object<'_>, dynamic: Dynamic<'_>) {
-        let path = object.path();
+    fn note_driver(&mut self, object: Object<'_>, path: &CStr, dynamic: Dynamic<'_>) {
         let has_name = dynamic.soname() == Some(c"libcuda.so.1")
             || path.to_bytes().ends_with(b"/libcuda.so.1");
         if has_name

@@ -84,8 +84,9 @@ impl Source {
     /// The directories that it stands for, as this process reaches them. The cache lists files, so
     /// it has none.
     pub(crate) fn directories(self, host: &Host) -> Vec<Vec<u8>> {
-        let mut directories = Vec::new();
-        _ = self.each_directory::<()>(host, |directory| {
+        let below_root = |it: &&str| host.root.locate(it.as_bytes()).into_owned();
+        let mut directories: Vec<_> = self.fixed_directories().iter().map(below_root).collect();
+        _ = self.each_given_directory::<()>(host, &mut |directory| {
             directories.push(directory.to_vec());
             ControlFlow::Continue(())
         });
@@ -103,38 +104,51 @@ impl Source {
             let mut paths = host.cache().lookup(name);
             return paths.try_for_each(|path| visit(host.root.locate(path).into_owned()));
         }
-        self.each_directory(host, |directory| match host.root.entry_in(directory, name) {
-            Some(path) => visit(path),
-            None => ControlFlow::Continue(()),
+        for directory in self.fixed_directories().iter().map(|it| it.as_bytes()) {
+            if host.root.may_have(directory, name) {
+                visit(host.root.reach(fs::join(&host.root.locate(directory), name)))?;
+            }
+        }
+        self.each_given_directory(host, &mut |directory| {
+            if !host.root.may_have(directory, name) {
+                return ControlFlow::Continue(());
+            }
+            visit(host.root.reach(fs::join(directory, name)))
         })
     }
 
-    fn each_directory<T>(
+    /// They are below the root.
+    fn fixed_directories(self) -> &'static [&'static str] {
+        match self {
+            Source::NixOs => &["/run/opengl-driver/lib"],
+            Source::Wsl => &["/usr/lib/wsl/lib"],
+            Source::Known => KNOWN,
+            Source::Compat => COMPAT,
+            _ => &[],
+        }
+    }
+
+    /// Those that follow the fixed ones. Paths from the environment are this process's own.
+    #[inline(always)]
+    fn each_given_directory<T>(
         self,
         host: &Host,
-        mut visit: impl FnMut(&[u8]) -> ControlFlow<T>,
+        visit: &mut dyn FnMut(&[u8]) -> ControlFlow<T>,
     ) -> ControlFlow<T> {
-        // Paths from the environment are this process's own. The others are below the root.
-        let mut below_root = |directory: &str| visit(&host.root.locate(directory.as_bytes()));
         match self {
-            Source::Process | Source::Cache => ControlFlow::Continue(()),
             Source::Override => host.only.iter().try_for_each(|directory| visit(directory)),
             Source::LibraryPath => {
                 host.library_path().directories.iter().try_for_each(|it| visit(&fs::absolute(it)))
             }
             Source::BuiltIn => {
                 let directories = BUILT_IN.into_iter().flat_map(|list| list.split(':'));
-                directories.filter(|it| it.starts_with('/')).try_for_each(below_root)
+                let mut directories = directories.filter(|it| it.starts_with('/'));
+                directories.try_for_each(|it| visit(&host.root.locate(it.as_bytes())))
             }
-            Source::NixOs => below_root("/run/opengl-driver/lib"),
-            Source::Wsl => below_root("/usr/lib/wsl/lib"),
-            Source::Known => KNOWN.iter().copied().try_for_each(below_root),
-            Source::Compat => {
-                COMPAT.iter().copied().try_for_each(below_root)?;
-                process::variable(c"CONDA_PREFIX").iter().try_for_each(|prefix| {
-                    visit(&fs::join(&fs::absolute(prefix.as_bytes()), b"cuda-compat"))
-                })
-            }
+            Source::Compat => process::variable(c"CONDA_PREFIX").iter().try_for_each(|prefix| {
+                visit(&fs::join(&fs::absolute(prefix.as_bytes()), b"cuda-compat"))
+            }),
+            _ => ControlFlow::Continue(()),
         }
     }
 }

@@ -120,7 +120,7 @@ impl<'a> Search<'a> {
         let host = self.host;
         loop {
             let (candidate, driver) = self.choose()?;
-            let path = CString::new(candidate.path.clone()).ok()?;
+            let path = sys::with_path([&candidate.path], |path| Ok(CString::from(path))).ok()?;
             let is_loaded = candidate.source == Source::Process;
             let finder = Finder::of_driver(host, path.as_bytes(), driver);
             let dependencies = finder.load_dependencies(driver);
@@ -222,7 +222,7 @@ impl<'a> Search<'a> {
         };
         match first.source {
             Source::LibraryPath => path.ends_with(CUDA.soname.as_bytes()),
-            Source::Cache => self.host.library_path().has_cache(),
+            Source::Cache => self.host.library_path().has_cache(&self.host.objects),
             _ => false,
         }
     }
@@ -262,7 +262,7 @@ impl<'a> Search<'a> {
             }
             Stage::OverrideFile => {
                 let path = host.root.reach(host.only.clone().unwrap_or_default());
-                let verdict = Driver::inspect(host, &path);
+                let verdict = Driver::inspect(host, &path, sys::stat(&path));
                 self.candidates.push(Candidate { path, source: Source::Override, verdict });
             }
             Stage::Soname(sources) => {
@@ -286,12 +286,13 @@ impl<'a> Search<'a> {
 
     /// Judges the file at `path`, if there is one and it is new.
     fn meet(&mut self, source: Source, path: Vec<u8>) -> Option<Rank> {
-        let entry = sys::lstat(&[&path]).ok()?;
-        let target = entry.kind.is_symlink().then(|| FileId::of(&path)).flatten();
-        if !self.is_new(target.unwrap_or(entry.id)) {
+        let status = sys::stat(&path);
+        // A link that leads nowhere is a candidate too, so that it is reported.
+        if !self.is_new(status.or_else(|_| sys::lstat(&path)).ok()?.id) {
             return None;
         }
-        let candidate = Candidate { verdict: Driver::inspect(self.host, &path), path, source };
+        let verdict = Driver::inspect(self.host, &path, status);
+        let candidate = Candidate { verdict, path, source };
         let rank = self.rank(&candidate);
         self.candidates.push(candidate);
         rank

@@ -56,9 +56,8 @@ impl SearchPath {
 
     /// Whether the loader can be trusted to read `/etc/ld.so.cache`. One with defaults of its own,
     /// like Nix's, has its own cache too, and one that was run as a command may be told to use none.
-    pub(crate) fn has_cache(&self) -> bool {
-        // SAFETY: it has no precondition.
-        !self.defaults.is_empty() && unsafe { libc::getauxval(libc::AT_BASE) } != 0
+    pub(crate) fn has_cache(&self, objects: &Objects) -> bool {
+        !self.defaults.is_empty() && objects.has_interpreter
     }
 }
 

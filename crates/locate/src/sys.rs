@@ -8,8 +8,8 @@
 
 use alloc::vec::Vec;
 use core::arch::asm;
-use core::ffi::{CStr, c_int};
-use core::mem::MaybeUninit;
+use core::ffi::{CStr, c_char, c_int};
+use core::mem::{self, MaybeUninit};
 use core::{ptr, slice};
 
 use rustix::fd::{AsRawFd, FromRawFd, OwnedFd};
@@ -24,14 +24,17 @@ pub(crate) struct FileId(u64, u64);
 
 impl FileId {
     pub(crate) fn of(path: &[u8]) -> Option<FileId> {
-        FileId::of_parts(&[path])
+        Some(stat(path).ok()?.id)
     }
 
-    pub(crate) fn of_parts(path: &[&[u8]]) -> Option<FileId> {
-        Some(status(path, 0).ok()?.id)
+    /// Of the file in `directory` whose name is those two parts.
+    #[inline(never)]
+    pub(crate) fn within(directory: &[u8], stem: &[u8], suffix: &[u8]) -> Option<FileId> {
+        Some(status([directory, b"/", stem, suffix], 0).ok()?.id)
     }
 }
 
+#[derive(Clone, Copy)]
 pub(crate) struct Status {
     pub(crate) id: FileId,
     pub(crate) kind: FileType,
@@ -40,16 +43,22 @@ pub(crate) struct Status {
 
 /// Of the file that `path` leads to.
 pub(crate) fn stat(path: &[u8]) -> Result<Status> {
-    status(&[path], 0)
+    status([path], 0)
 }
 
 /// Of the link itself, if `path` is one.
-pub(crate) fn lstat(path: &[&[u8]]) -> Result<Status> {
-    status(path, libc::AT_SYMLINK_NOFOLLOW)
+pub(crate) fn lstat(path: &[u8]) -> Result<Status> {
+    status([path], libc::AT_SYMLINK_NOFOLLOW)
+}
+
+/// Whether `directory` has anything called `name`, be it a link that leads nowhere.
+#[inline(always)]
+pub(crate) fn has_entry(directory: &[u8], name: &[u8]) -> bool {
+    status([directory, b"/", name], libc::AT_SYMLINK_NOFOLLOW).is_ok()
 }
 
 #[inline(always)]
-fn status(path: &[&[u8]], flags: c_int) -> Result<Status> {
+fn status<const N: usize>(path: [&[u8]; N], flags: c_int) -> Result<Status> {
     let mut stat = MaybeUninit::uninit();
     // SAFETY: the path is a C string, and a call that succeeds fills `stat`.
     let stat = unsafe {
@@ -72,7 +81,7 @@ pub(crate) fn open(path: &[u8], flags: OFlags) -> Result<OwnedFd> {
         checked(libc::open(path.as_ptr(), flags.bits().cast_signed()))
             .map(|descriptor| OwnedFd::from_raw_fd(descriptor))
     };
-    with_path(&[path], |path| retry_on_intr(|| open(path)))
+    with_path([path], |path| retry_on_intr(|| open(path)))
 }
 
 /// Not inlined, so that its buffers are not on the stack once for each link of a chain.
@@ -82,7 +91,7 @@ pub(crate) fn link_target(path: &[u8]) -> Result<Option<Vec<u8>>> {
     let start = buffer.as_mut_ptr();
     // SAFETY: the path is a C string, and the buffer has that room.
     let read = |path: &CStr| unsafe { libc::readlink(path.as_ptr(), start.cast(), PATH_MAX) };
-    let size = match with_path(&[path], |path| checked(read(path))) {
+    let size = match with_path([path], |path| checked(read(path))) {
         Err(Errno::INVAL) => return Ok(None),
         size => size?.cast_unsigned(),
     };
@@ -93,9 +102,11 @@ pub(crate) fn link_target(path: &[u8]) -> Result<Option<Vec<u8>>> {
 #[inline(never)]
 pub(crate) fn current_directory() -> Option<Vec<u8>> {
     let mut buffer = [MaybeUninit::<u8>::uninit(); PATH_MAX];
-    // SAFETY: the buffer has that room, and a call that succeeds gives a C string in it.
+    type Getcwd = unsafe extern "C" fn(*mut c_char, usize) -> *const c_char;
+    // SAFETY: that is its prototype, the buffer has that room, and a call that succeeds gives a C
+    // string in it.
     unsafe {
-        let path = libc::getcwd(buffer.as_mut_ptr().cast(), PATH_MAX);
+        let path = seldom::<Getcwd>(c"getcwd")?(buffer.as_mut_ptr().cast(), PATH_MAX);
         (!path.is_null()).then(|| CStr::from_ptr(path).to_bytes().to_vec())
     }
 }
@@ -121,6 +132,16 @@ pub(crate) fn read_entries(directory: &OwnedFd, block: &mut Vec<u8>) {
     }
 }
 
+/// The function that an import called `name` would lead to, for one that few processes need.
+///
+/// # Safety
+///
+/// `F` is a pointer to a function with its prototype.
+pub(crate) unsafe fn seldom<F: Copy>(name: &CStr) -> Option<F> {
+    // SAFETY: `name` is a C string, and an optional function pointer is an address or null.
+    unsafe { mem::transmute_copy(&libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr())) }
+}
+
 /// For the result of a libc function that fails with -1 and sets `errno`.
 fn checked<T: From<i8> + PartialEq>(result: T) -> Result<T> {
     if result != T::from(-1) {
@@ -133,16 +154,23 @@ fn checked<T: From<i8> + PartialEq>(result: T) -> Result<T> {
 }
 
 #[inline(always)]
-fn with_path<T>(parts: &[&[u8]], call: impl FnOnce(&CStr) -> Result<T>) -> Result<T> {
+pub(crate) fn with_path<T, const N: usize>(
+    parts: [&[u8]; N],
+    call: impl FnOnce(&CStr) -> Result<T>,
+) -> Result<T> {
     let mut buffer = [MaybeUninit::<u8>::uninit(); PATH_MAX];
-    let mut rest = buffer.as_mut_slice();
-    for part in parts {
-        let (room, after) = rest.split_at_mut_checked(part.len()).ok_or(Errno::NAMETOOLONG)?;
-        // SAFETY: the room has the part's length.
-        unsafe { ptr::copy_nonoverlapping(part.as_ptr(), room.as_mut_ptr().cast(), part.len()) };
-        rest = after;
+    if parts.iter().map(|part| part.len()).sum::<usize>() >= PATH_MAX {
+        return Err(Errno::NAMETOOLONG);
     }
-    rest.first_mut().ok_or(Errno::NAMETOOLONG)?.write(0);
+    let mut end = buffer.as_mut_ptr().cast::<u8>();
+    // SAFETY: there is room for the parts and a NUL.
+    unsafe {
+        for part in &parts {
+            ptr::copy(part.as_ptr(), end, part.len());
+            end = end.add(part.len());
+        }
+        end.write(0);
+    }
     // SAFETY: the buffer is written up to a NUL.
     call(unsafe { CStr::from_ptr(buffer.as_ptr().cast()) })
 }

@@ -3,7 +3,7 @@
 /// Whether the loader would take part of `path` for `$ORIGIN`, `$LIB` or `$PLATFORM`, which cannot
 /// be escaped.
 pub fn has_token(path: &[u8]) -> bool {
-    path.contains(&b'$')
+    memchr::memchr(b'$', path).is_some()
         && path.split(|&byte| byte == b'$').skip(1).any(|rest| {
             let braced = rest.strip_prefix(b"{");
             let word =

@@ -92,14 +92,15 @@ impl State {
 
 fn adapts_kernels() -> bool {
     let Some(value) = process::variable(c"CUDA_SHIM_KERNELS") else { return true };
-    let is = |words: [&str; 2]| {
-        words.iter().any(|word| value.as_bytes().trim_ascii().eq_ignore_ascii_case(word.as_bytes()))
-    };
-    if !is(["on", "1"]) && !is(["off", "0"]) {
+    let is = |word: &[u8]| value.as_bytes().trim_ascii().eq_ignore_ascii_case(word);
+    if is(b"off") || is(b"0") {
+        return false;
+    }
+    if !is(b"on") && !is(b"1") {
         let value = value.as_bytes().escape_ascii();
         process::report(format_args!("ignoring CUDA_SHIM_KERNELS=\"{value}\": expected on or off"));
     }
-    !is(["off", "0"])
+    true
 }
 
 impl Driver {
