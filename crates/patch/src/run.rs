@@ -2,8 +2,8 @@
 
 use std::fs::File;
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::{Mutex, OnceLock};
 use std::thread;
 
 use anyhow::{Context, Result, bail};
@@ -19,6 +19,10 @@ use crate::recipe::Recipe;
 use crate::replace;
 use crate::request::Request;
 use crate::use_shim::UseShim;
+
+/// Files of more bytes are copied one at a time. Together they are no faster, and need room for
+/// every copy, on the disk and in its cache.
+const LARGE: u64 = 16 << 20;
 
 /// `find_installed` gives the directory of the shim's libraries, where no `--lib-dir` has them.
 pub fn run(
@@ -39,8 +43,8 @@ pub fn run(
     let pins = Pins::resolve(&recipes, &files, &lib_dirs, request, warn)?;
     replace::sweep_drafts(&mut files, request.dry_run, warn);
 
-    let met_a_user = AtomicBool::new(false);
-    let run = Run { request, lib_dirs: &lib_dirs, pins, met_a_user, warn };
+    let (met_a_user, large_copy) = Default::default();
+    let run = Run { request, lib_dirs: &lib_dirs, pins, met_a_user, large_copy, warn };
     let verdicts = in_parallel(&files, |found| run.verdict(found));
     let met_a_user = run.met_a_user.into_inner();
     Ok(Patched { files: files.into_iter().zip(verdicts).collect(), met_a_user })
@@ -51,6 +55,7 @@ struct Run<'a> {
     lib_dirs: &'a LibDirs,
     pins: Pins<'a>,
     met_a_user: AtomicBool,
+    large_copy: Mutex<()>,
     warn: &'a (dyn Fn(&str) + Sync),
 }
 
@@ -77,6 +82,8 @@ impl Run<'_> {
     }
 
     fn patch_elf(&self, found: &Found) -> Result<Vec<Change>> {
+        // Declared first, so that it outlasts `file`: only closing the old file frees its space.
+        let _turn;
         let file = replace::open_exclusively(&found.names[0].real)?;
         let source = Buffered::new(&file)?;
         let elf = Elf::read(&source)?;
@@ -93,6 +100,7 @@ impl Run<'_> {
 
         let Some(plan) = edit.plan()? else { return Ok(Vec::new()) };
         if !self.request.dry_run {
+            _turn = (file.metadata()?.len() > LARGE).then(|| self.large_copy.lock());
             replace::replace(&found.names, &file, |output| plan.write(&file, output))?;
         }
         let moved = plan.moves_dynamic_section().then_some(Change::MovedDynamicSection);

@@ -1,4 +1,4 @@
-//! A kill or a full disk at every system call of a run.
+//! A kill or a full disk at every system call of a run, and a disk that is nearly full.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -8,6 +8,7 @@ use std::process::Command;
 use cushim_tests::patching::Form;
 
 use super::{CLI, lab};
+use crate::guide::Script;
 
 const LINKS: [&str; 2] = ["tree/one", "tree/two"];
 
@@ -64,4 +65,19 @@ fn each_name_has_the_old_file_or_the_new_one() {
     assert_eq!(traced(&format!("inject={open}:error=EOPNOTSUPP:when={count}")).code, Some(0));
     assert!(LINKS.iter().all(|it| lab.read(it) == new));
     assert_eq!(fs::metadata(lab.path(LINKS[0])).unwrap().nlink(), 2);
+}
+
+#[test]
+fn a_tree_of_large_files_needs_room_for_one_more() {
+    let lab = lab();
+    lab.write("large.c", "const char large[40 << 20] = {1};");
+    lab.subject("old", Form::Shared, &["large.c"]);
+    let script = r#"
+        mkdir tree
+        mount -t tmpfs -o size=$((9 * 41))m none tree
+        for name in {1..8}; do cp --sparse=never old "tree/$name"; done
+        "$SHIM" patch tree --set-runpath /a > /dev/null
+        readelf --dynamic tree/* | grep -c 'runpath: \[/a\]'"#;
+    let script = Script::under(&["unshare", "--mount"], &lab.path(""), script).env("SHIM", &*CLI);
+    assert_eq!(script.run(), "8\n");
 }
