@@ -11,8 +11,6 @@ use anyhow::{Context, Result, ensure};
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Cost {
     pub(super) time: Duration,
-    /// Processor time outside the kernel, in all threads.
-    pub(super) user_time: Duration,
     /// The peak resident set, in bytes. Linux never reports less than this process's own at the
     /// time of the fork, so keep that small.
     pub(super) memory: u64,
@@ -35,9 +33,7 @@ pub(super) fn cost(command: &mut Command, statuses: &[i32]) -> Result<Cost> {
     let time = start.elapsed();
     let is_expected = libc::WIFEXITED(status) && statuses.contains(&libc::WEXITSTATUS(status));
     ensure!(is_expected, "{command:?} ended with wait status {status:#x}");
-    let user_time = Duration::from_secs(usage.ru_utime.tv_sec.cast_unsigned())
-        + Duration::from_micros(usage.ru_utime.tv_usec.cast_unsigned());
-    Ok(Cost { time, user_time, memory: usage.ru_maxrss.cast_unsigned() * 1024 })
+    Ok(Cost { time, memory: usage.ru_maxrss.cast_unsigned() * 1024 })
 }
 
 /// The peak resident set of a program that is smaller than this one, by GNU time.
@@ -74,11 +70,12 @@ pub(super) fn medians<C, T: PartialOrd + Copy>(
             samples.push(sample(contender)?);
         }
     }
-    let median = |mut samples: Vec<T>| {
-        samples.sort_by(|a, b| a.partial_cmp(b).expect("a measurement is a number"));
-        samples[samples.len() / 2]
-    };
     Ok(samples.into_iter().map(median).collect())
+}
+
+pub(super) fn median<T: PartialOrd + Copy>(mut samples: Vec<T>) -> T {
+    samples.sort_by(|a, b| a.partial_cmp(b).expect("a measurement is a number"));
+    samples[samples.len() / 2]
 }
 
 /// How many instructions `command` executes in user space, by callgrind.

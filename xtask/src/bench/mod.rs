@@ -8,15 +8,21 @@ mod measure;
 mod patch;
 mod start_up;
 
+use std::path::PathBuf;
+
 use anyhow::Result;
 use clap::ValueEnum;
 use cuda_shim::Outcome;
+use cushim_dev::target_dir;
 
 /// Measure the library and the command beside their peers. It needs valgrind, pip and micromamba.
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
     /// What to measure; everything by default.
     topics: Vec<Topic>,
+    /// Where `environment` makes its copies, which take 13 GB; beside the build by default.
+    #[arg(long, value_name = "DIR")]
+    scratch: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
@@ -37,7 +43,9 @@ pub(crate) fn run(args: Args) -> Result<Outcome> {
             Topic::Calls => calls::run()?,
             Topic::StartUp => start_up::run()?,
             Topic::Kernels => kernels::run()?,
-            Topic::Environment => environment::run()?,
+            Topic::Environment => {
+                environment::run(args.scratch.as_deref().unwrap_or(&target_dir()))?
+            }
             Topic::Patch => patch::run()?,
             Topic::Check => check::run()?,
         }
