@@ -8,12 +8,14 @@ mod measure;
 mod patch;
 mod start_up;
 
-use std::path::PathBuf;
+use std::env;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use clap::ValueEnum;
 use cuda_shim::Outcome;
 use cushim_dev::target_dir;
+use xshell::{Shell, cmd};
 
 /// Measure the library and the command beside their peers. It needs valgrind, pip and micromamba.
 #[derive(Debug, clap::Args)]
@@ -37,18 +39,26 @@ enum Topic {
 }
 
 pub(crate) fn run(args: Args) -> Result<Outcome> {
-    let topics = if args.topics.is_empty() { Topic::value_variants() } else { &args.topics };
-    for topic in topics {
-        match topic {
-            Topic::Calls => calls::run()?,
-            Topic::StartUp => start_up::run()?,
-            Topic::Kernels => kernels::run()?,
-            Topic::Environment => {
-                environment::run(args.scratch.as_deref().unwrap_or(&target_dir()))?
-            }
-            Topic::Patch => patch::run()?,
-            Topic::Check => check::run()?,
-        }
+    let scratch = args.scratch.unwrap_or_else(target_dir);
+    match args.topics[..] {
+        [] => run_apart(Topic::value_variants(), &scratch)?,
+        [Topic::Calls] => calls::run()?,
+        [Topic::StartUp] => start_up::run()?,
+        [Topic::Kernels] => kernels::run()?,
+        [Topic::Environment] => environment::run(&scratch)?,
+        [Topic::Patch] => patch::run()?,
+        [Topic::Check] => check::run()?,
+        _ => run_apart(&args.topics, &scratch)?,
     }
     Ok(Outcome::Fine)
+}
+
+/// Each in a process of its own, since a command's peak memory includes that of its parent.
+fn run_apart(topics: &[Topic], scratch: &Path) -> Result<()> {
+    let (sh, xtask) = (Shell::new()?, env::current_exe()?);
+    for topic in topics.iter().filter_map(Topic::to_possible_value) {
+        let topic = topic.get_name();
+        cmd!(sh, "{xtask} bench {topic} --scratch {scratch}").quiet().run()?;
+    }
+    Ok(())
 }
