@@ -243,3 +243,14 @@ fn a_setuid_program_ignores_every_variable() {
         assert_eq!(with_mode(0o4700), "secure 1, version 12090", "{name}");
     }
 }
+
+#[test]
+fn the_search_path_of_a_program_without_an_entry_for_debuggers_counts() {
+    let host = Host::empty().driver("/usr/lib64", R575).driver("/own", R595);
+    let flags = format!("-Wl,-z,rodynamic,-rpath,{}", host.path("/own").display());
+    let program = client().link(shim()).flag("-fuse-ld=lld").flag(flags).program();
+    let entries = Command::new("readelf").arg("--dynamic").arg(&program).succeed();
+    assert!(entries.contains("(RUNPATH)") && !entries.contains("(DEBUG)"), "{entries}");
+    let host = host.file("/proc/driver/nvidia/params", "");
+    assert_eq!(host.ask_with(&program, "version"), "13020");
+}

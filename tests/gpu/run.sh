@@ -14,6 +14,12 @@ if (($# < 1 || $# > 2)) || [[ ! -e $1/lib/libcuda_shim.so ]]; then
     echo "usage: run.sh PREFIX [COMPAT_DIR]" >&2
     exit 2
 fi
+for major in ${KERNELS_DIR:+12 13}; do
+    if ! compgen -G "$KERNELS_DIR/$major.*" >/dev/null; then
+        echo "error: $KERNELS_DIR has no $major.x; make one with kernels/build.sh" >&2
+        exit 2
+    fi
+done
 here=$(dirname "$(realpath "$0")")
 prefix=$(realpath "$1")
 compat=${2:+$(realpath "$2")}
