@@ -7,7 +7,7 @@ use cushim_fatbin::plan::{Abilities, ZSTD_DRIVER};
 use cushim_fatbin::{Arch, Suffix};
 use cushim_version::{ApiVersion, Capability, Support, ToolkitVersion};
 
-use crate::Outcome;
+use crate::outcome::{Outcome, complain};
 use cushim_inspect::Mode;
 use cushim_inspect::compilers::{self, ABI_8_TOOLKIT, Compiler};
 use cushim_inspect::target::{Driver, Gpus};
@@ -57,7 +57,7 @@ pub(crate) fn run(args: Args) -> Result<Outcome> {
         plan.warnings.insert(0, note);
     }
     for warning in &plan.warnings {
-        writeln!(io::stderr(), "warning: {warning}")?;
+        complain(format_args!("warning: {warning}"));
     }
     writeln!(io::stdout(), "{}", if args.cmake { plan.cmake() } else { plan.nvcc() })?;
     Ok(Outcome::Fine)

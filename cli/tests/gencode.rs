@@ -79,3 +79,13 @@ fn every_toolkit_with_a_table_has_a_compiler() {
     let compilers = cushim_inspect::compilers::all().iter().map(|compiler| compiler.ctk);
     assert!(compilers.eq(cushim_tables::toolkits()), "add a row to symbols/compilers.toml");
 }
+
+#[test]
+fn a_warning_that_cannot_be_written_does_not_cost_the_flags() {
+    let args = "--ctk 12.9 --driver 12.2 --gpu sm_90";
+    assert!(gencode(args).starts_with("warning: "));
+    let mut shell = Command::new("sh");
+    shell.arg("-c").arg(format!(r#""$0" gencode {args} 2> /dev/full"#));
+    let flags = shell.arg(env!("CARGO_BIN_EXE_cuda-shim")).succeed();
+    assert!(flags.starts_with("-gencode=arch=compute_90,code=sm_90"), "{flags}");
+}

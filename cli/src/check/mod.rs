@@ -7,7 +7,7 @@ mod tree;
 mod words;
 
 use std::collections::BTreeSet;
-use std::io::{self, BufWriter, Write};
+use std::io::{BufWriter, Write};
 use std::path::{self, PathBuf};
 
 use anyhow::{Result, bail, ensure};
@@ -17,7 +17,7 @@ use cushim_inspect::target::{Driver, Gpus, Target};
 use cushim_inspect::text::printable;
 
 use self::progress::Progress;
-use crate::Outcome;
+use crate::outcome::{Outcome, complain};
 
 /// Tell which driver and GPU a build needs, with no GPU at hand.
 ///
@@ -110,7 +110,7 @@ pub(crate) fn run(args: Args) -> Result<Outcome> {
     let mut errors =
         check.failures.iter().map(|Failure { location, error }| format!("{location}: {error:#}"));
     if let Some(last) = errors.next_back() {
-        errors.try_for_each(|error| writeln!(io::stderr(), "error: {error}"))?;
+        errors.for_each(|error| complain(format_args!("error: {error}")));
         bail!(last);
     }
     Ok(if fails(&check, args.fail_on) { Outcome::Finding } else { Outcome::Fine })
