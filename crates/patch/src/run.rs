@@ -20,8 +20,8 @@ use crate::replace;
 use crate::request::Request;
 use crate::use_shim::UseShim;
 
-/// Files of more bytes are copied one at a time. Together they are no faster, and need room for
-/// every copy, on the disk and in its cache.
+/// Files of more bytes are copied one at a time. Together they would need room for every copy, on
+/// the disk and in its cache.
 const LARGE: u64 = 16 << 20;
 
 /// `find_installed` gives the directory of the shim's libraries, where no `--lib-dir` has them.
